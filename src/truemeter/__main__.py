@@ -1,0 +1,3 @@
+from truemeter.cli import main
+
+main()

@@ -1,0 +1,10 @@
+"""The stated limits on input. Each is far above real traffic; docs/limits.md says what happens past it."""
+
+from typing import Final
+
+MAX_BODY_BYTES: Final = 128 * 2**20  # responses with images run to tens of megabytes
+MAX_EVENT_BYTES: Final = 128 * 2**20  # a Responses stream repeats the whole body in its last event
+MAX_USAGE_DEPTH: Final = 32
+MAX_COUNT: Final = 10**12
+MAX_CALLS: Final = 10_000  # in one stream
+MAX_DIGITS: Final = 40  # of a rate or an amount, on each side of the point

@@ -1,0 +1,177 @@
+"""The usage record, and the one place where totals are derived from a provider's counters.
+
+A counter means nothing without its convention. With `included`, the cache (or reasoning) count is a
+share of the reported input (or output); with `additive`, it stands beside it. Tool input is always
+additive. A count that was not sent is None, and is left out of a total rather than guessed.
+"""
+
+from decimal import Decimal
+from typing import Annotated, Any, Final, Literal, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field, model_validator
+
+from truemeter.errors import UnsupportedVersion
+
+SCHEMA_VERSION: Final = 1
+
+Convention = Literal["included", "additive"]
+Status = Literal["complete", "partial", "missing"]
+Severity = Literal["note", "review"]
+Count = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+Amount = Annotated[Decimal, Field(ge=0, max_digits=100)]
+
+_DERIVED = frozenset({"total_input_tokens", "fresh_input_tokens", "total_output_tokens", "needs_review"})
+_new, _set = object.__new__, object.__setattr__
+
+
+class Stored(BaseModel):
+    """A frozen value that is written to JSON, and keeps the fields that a later release added."""
+
+    # Schemas are built on first use, which keeps `import truemeter` quick.
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+
+_S = TypeVar("_S", bound=Stored)
+
+
+def assemble(cls: type[_S], fields: dict[str, Any]) -> _S:
+    """Build a model from all of its fields, in order, whose values the caller has already checked.
+
+    `model_construct` does the same, but takes longer than the rest of `normalize` together.
+    """
+    model = _new(cls)
+    _set(model, "__dict__", fields)
+    _set(model, "__pydantic_fields_set__", set(fields))
+    _set(model, "__pydantic_extra__", {})
+    _set(model, "__pydantic_private__", None)
+    return model
+
+
+class Finding(Stored):
+    """Something worth knowing about a record or a bill. `review` means that a person should look."""
+
+    code: str
+    severity: Severity
+    message: str
+
+
+class Counts(Stored):
+    """A provider's counters, with the conventions that say how to read them."""
+
+    cache_convention: Convention
+    reasoning_convention: Convention
+    reported_input_tokens: Count | None = None
+    reported_output_tokens: Count | None = None
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    tool_input_tokens: Count | None = None
+    cache_write_by_ttl: dict[str, Count] = Field(default_factory=dict)
+    modalities: dict[str, dict[str, Count]] = Field(default_factory=dict)
+    """Shares of a counter by modality. The keys are input, cached_input, tool_input and output."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _derive_again(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if "input_tokens" in data or "output_tokens" in data:
+            raise ValueError("a bare count has no meaning: use reported_input_tokens and reported_output_tokens")
+        return {key: value for key, value in data.items() if key not in _DERIVED}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def total_input_tokens(self) -> int | None:
+        """All input: fresh, read from the cache, written to it, and supplied by tools."""
+        total = self.reported_input_tokens
+        if total is None:
+            return None
+        if self.cache_convention == "additive":
+            if self.cache_read_tokens:
+                total += self.cache_read_tokens
+            if self.cache_write_tokens:
+                total += self.cache_write_tokens
+        return total + self.tool_input_tokens if self.tool_input_tokens else total
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def fresh_input_tokens(self) -> int | None:
+        """Input that was neither read from the cache nor written to it. None where it would be negative."""
+        fresh = self.reported_input_tokens
+        if fresh is None:
+            return None
+        read, write = self.cache_read_tokens, self.cache_write_tokens
+        if (read or write) and self.cache_convention == "included":
+            cached = [count for count in (read, write) if count]
+            # Reads and writes that cannot both fit are the same tokens counted twice.
+            fresh -= sum(cached) if sum(cached) <= fresh else max(cached)
+            if fresh < 0:
+                return None
+        return fresh + self.tool_input_tokens if self.tool_input_tokens else fresh
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def total_output_tokens(self) -> int | None:
+        """All output, reasoning included."""
+        total = self.reported_output_tokens
+        if total is not None and self.reasoning_tokens and self.reasoning_convention == "additive":
+            return total + self.reasoning_tokens
+        return total
+
+
+class Billable(Counts):
+    """The counts that the provider charges for, where they differ from those it processed."""
+
+    reason: str
+
+
+class Part(Counts):
+    """Separately billed work inside one call."""
+
+    kind: str
+    model: str | None = None
+    """None where the response does not name it. A part never inherits the record's model."""
+    billed: bool = True
+    units: dict[str, Count | Amount] = Field(default_factory=dict)
+    billable: Billable | None = None
+
+
+class UsageRecord(Counts):
+    """One call's usage, in the same form for every provider."""
+
+    schema_version: Literal[1] = SCHEMA_VERSION
+    provider: str
+    api: str | None = None
+    model: str | None = None
+    response_id: str | None = None
+    created_at: AwareDatetime | None = None
+    service_tier: str | None = None
+    speed: str | None = None
+    region: str | None = None
+    status: Status = "complete"
+    units: dict[str, Count | Amount] = Field(default_factory=dict)
+    """What is billed but is not a token, for the whole call. A part's units are a share of these."""
+    parts: tuple[Part, ...] = ()
+    billable: Billable | None = None
+    reported_cost: Amount | None = None
+    raw: dict[str, Any] = Field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_newer(cls, data: Any) -> Any:
+        version = data.get("schema_version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > SCHEMA_VERSION:
+            raise UnsupportedVersion(
+                f"this record has schema_version {version}, and this release reads up to {SCHEMA_VERSION}: "
+                "upgrade truemeter"
+            )
+        return data
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def needs_review(self) -> bool:
+        """The status is not complete, or a finding asks for review."""
+        if self.status != "complete":
+            return True
+        return bool(self.findings) and any(finding.severity == "review" for finding in self.findings)

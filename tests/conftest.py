@@ -1,0 +1,27 @@
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from truemeter.cli import main
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the `truemeter` command in this process. The result has `code`, `out` and `err`."""
+
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["truemeter", *map(str, args)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run
