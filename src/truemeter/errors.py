@@ -1,5 +1,7 @@
 """What truemeter raises. Odd provider data never raises: it gives a record with findings."""
 
+from pydantic import ValidationError
+
 
 class TruemeterError(Exception):
     """The base of every error that truemeter raises. Its message names the cause and the fix."""
@@ -27,3 +29,12 @@ class UnsupportedVersion(InvalidInput):
 
 class AdapterError(TruemeterError):
     """An adapter is declared wrongly, cannot be loaded, or failed while reading."""
+
+
+def explain(error: ValidationError) -> str:
+    """The first few faults on one line, each with its place, and without the input that pydantic would quote."""
+    faults = (
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+        for fault in error.errors()[:3]
+    )
+    return "; ".join(faults)

@@ -1,0 +1,140 @@
+"""The adapter interface: everything that a provider or a wire format is written with.
+
+A `Format` knows where a wire format keeps its counters. It does not know what they mean: that belongs
+to a provider on that format, and is declared by `Serves`. An `Adapter` is a provider's list of those.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from truemeter.calls import Calls
+from truemeter.errors import AdapterError
+from truemeter.fields import Converted, Ignored, Meaning, Rows, Tree, compile_fields
+from truemeter.money import exact_sum
+from truemeter.reading import Reading
+from truemeter.record import Convention
+from truemeter.wire import Json, copied, each, parse_json, text, to_amount, to_count, view
+
+__all__ = [
+    "Adapter",
+    "Calls",
+    "Converted",
+    "Format",
+    "Ignored",
+    "Json",
+    "Meaning",
+    "Reading",
+    "Rows",
+    "Serves",
+    "compile_fields",
+    "copied",
+    "each",
+    "exact_sum",
+    "parse_json",
+    "text",
+    "to_amount",
+    "to_count",
+    "view",
+]
+
+Refine = Callable[[Reading, Json], None]
+Kind = Literal["cache", "reasoning"]
+
+
+def _never(_: Json) -> bool:
+    return False
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Format:
+    """A wire format. Its functions are pure, and take any JSON object without raising."""
+
+    name: str
+    fields: Mapping[Any, Meaning]
+    """What each field of the usage object means, by dotted path."""
+    is_body: Callable[[Json], bool]
+    is_usage: Callable[[Json], bool] = _never
+    is_event: Callable[[Json], bool] = _never
+    keys: tuple[str, str, str, str, str] = ("usage", "model", "id", "created", "service_tier")
+    """Where a body keeps its usage, model, id, time and service tier."""
+    beside: tuple[str, ...] = ()
+    """Keys of the body that hold usage too. They are read, and kept in `raw`, as if they were inside it."""
+    prepare: Callable[[Json], Json] | None = None
+    """Returns the body in the shape that `keys` describes."""
+    refine: Refine | None = None
+    """Adds what the fields alone cannot say, such as parts."""
+    fold: Callable[[Calls, Json], None] | None = None
+    """Takes one stream event."""
+    marks: tuple[bytes, ...] = ()
+    """Patterns, one of which is in every event that `fold` needs from the middle of a call. Others go unparsed."""
+    snapshot_mark: bytes | None = None
+    """The same for usage that repeats on every event, of which only the latest needs parsing."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Serves:
+    """What one provider's counters mean on one format."""
+
+    format: Format
+    _: KW_ONLY
+    cache: Convention
+    reasoning: Convention
+    source: str
+    """Where the two conventions are documented or were seen."""
+    fields: Mapping[str, Meaning] = field(default_factory=dict)
+    """The provider's own fields, over the format's."""
+    beside: tuple[str, ...] = ()
+    refine: Refine | None = None
+    """Runs after the format's own."""
+    unverified: tuple[Kind, ...] = ()
+    """Conventions that are assumed from the format, with no source for this provider."""
+    never_reports: tuple[Kind, ...] = ()
+    """Counts that the format has a field for, but this provider does not send."""
+    total_omits: tuple[Literal["reasoning", "tool_input"], ...] = ()
+    """Additive counts that the provider's own total leaves out."""
+    reasoning_only_in_total: bool = False
+    follows_total: bool = False
+    """The server is unknown, so a total that adds up only under the other convention decides."""
+    overlap_models: str | None = None
+    """A pattern for the models on which reads and writes are known to be the same tokens."""
+
+    def __post_init__(self) -> None:
+        for kind in ("cache", "reasoning"):
+            if getattr(self, kind) not in ("included", "additive"):
+                raise AdapterError(f"{self.format.name}: {kind} must be 'included' or 'additive'")
+        if not self.source.strip():
+            raise AdapterError(f"{self.format.name}: give the source for its conventions")
+        self.tree  # noqa: B018 - a wrong field fails here, not on a paid call
+
+    @cached_property
+    def tree(self) -> Tree:
+        return compile_fields({**self.format.fields, **self.fields})
+
+    @cached_property
+    def all_beside(self) -> tuple[str, ...]:
+        return self.format.beside + self.beside
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Adapter:
+    """A provider: its name, its hosts and the formats it serves, the most used first."""
+
+    name: str
+    _: KW_ONLY
+    serves: Sequence[Serves]
+    hosts: Sequence[str] = ()
+    """Host names, with a port if it matters. `*` stands for any labels, and `{region}` names the region."""
+    unwrap: Callable[[Json], Json] | None = None
+    """Takes a stream event out of the envelope that the provider's SDK puts it in."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", self.name):
+            raise AdapterError(f"{self.name!r} is no provider name: use lower-case letters, digits, - and _")
+        names = [served.format.name for served in self.serves]
+        if not names or len(set(names)) < len(names):
+            raise AdapterError(f"{self.name} must serve at least one format, and each of them once")
+        if isinstance(self.hosts, str):
+            raise AdapterError(f"{self.name}: hosts is a list of host names, not one string")

@@ -1,0 +1,120 @@
+"""Reads values off a payload, whether it is parsed JSON or an SDK's object. No SDK is imported."""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from truemeter.errors import LimitExceeded, UnrecognizedPayload
+from truemeter.limits import MAX_BODY_BYTES, MAX_COUNT, MAX_DIGITS, MAX_USAGE_DEPTH
+
+Json = dict[str, Any]
+
+_NUMBER = re.compile(r"\s*[0-9]{1,60}(\.[0-9]{1,60})?([eE][-+]?[0-9]{1,3})?\s*")
+
+
+def view(value: Any) -> Json:
+    """An object's own fields, without copying or visiting their values. Empty for anything else."""
+    if type(value) is dict:
+        return value
+    fields: Json | None = getattr(value, "__dict__", None)
+    if extra := getattr(value, "__pydantic_extra__", None):
+        return {**vars(value), **extra}
+    if isinstance(value, Mapping):
+        return dict(value)
+    return fields if type(fields) is dict and not isinstance(value, Enum) else {}
+
+
+def each(value: Any) -> Sequence[Json]:
+    """The objects in a list. Empty for anything else."""
+    return [view(item) for item in value] if isinstance(value, list | tuple) else ()
+
+
+def copied(value: Any, depth: int = 0) -> Any:
+    """A deep copy that can be written as JSON and read back unchanged."""
+    if value is None or type(value) is bool:
+        return value
+    if isinstance(value, Enum):
+        return copied(value.value, depth)
+    if isinstance(value, str):
+        return text(value) or ""
+    if isinstance(value, int):
+        return value if value.bit_length() <= 256 else hex(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, Decimal | datetime):
+        return str(value)
+    if depth >= MAX_USAGE_DEPTH:
+        raise LimitExceeded(f"the usage is nested deeper than the limit of {MAX_USAGE_DEPTH} levels")
+    if isinstance(value, list | tuple):
+        return [copied(item, depth + 1) for item in value]
+    if not isinstance(value, Mapping) and not hasattr(value, "__dict__"):
+        return f"<{type(value).__name__}>"
+    fields = view(value)
+    if (sent := getattr(value, "__pydantic_fields_set__", None)) is not None:
+        # An SDK fills in defaults for what the provider did not send.
+        extra = value.__pydantic_extra__ or ()
+        fields = {key: item for key, item in fields.items() if key in sent or key in extra}
+    return {text(str(key)) or "": copied(item, depth + 1) for key, item in fields.items()}
+
+
+def text(value: Any) -> str | None:
+    """A non-empty string, or None."""
+    if type(value) is not str:
+        if not isinstance(value, str):
+            return None
+        value = str(value.value if isinstance(value, Enum) else value)
+    # Half a surrogate pair is valid in JSON, but a record that holds one cannot be written.
+    return (value if value.isascii() else value.encode(errors="replace").decode()) or None
+
+
+def to_amount(value: Any) -> Decimal | None:
+    """A non-negative number with the digits it had on the wire, or None."""
+    if type(value) not in (int, float, str, Decimal) or not _NUMBER.fullmatch(digits := str(value)):
+        return None
+    amount = Decimal(digits)
+    return amount if amount.adjusted() < MAX_DIGITS and int(amount.as_tuple().exponent) >= -MAX_DIGITS else None
+
+
+def to_count(value: Any) -> int | None:
+    """12 for 12, 12.0 and "12". None for a bool, a negative, a fraction, NaN or a word."""
+    if type(value) is int:
+        return value if 0 <= value <= MAX_COUNT else None
+    amount = to_amount(value)
+    return int(amount) if amount is not None and amount <= MAX_COUNT and amount == int(amount) else None
+
+
+def to_time(value: Any) -> datetime | None:
+    """Unix time or ISO 8601 as a UTC time. None for anything else, and for the 0 that stands in for none."""
+    try:
+        if type(value) in (int, float):
+            # Some servers send milliseconds. As seconds, these would be after the year 5000.
+            return datetime.fromtimestamp(value if value < 1e11 else value / 1000, UTC) if value > 0 else None
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value)
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, OSError):
+        return None
+    return None
+
+
+def parse_json(data: str | bytes | bytearray) -> Any:
+    if len(data) > MAX_BODY_BYTES:
+        raise LimitExceeded(f"the body is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
+    try:
+        return json.loads(data)
+    except RecursionError:
+        raise LimitExceeded("the body is nested deeper than the JSON parser's limit") from None
+    except ValueError as error:
+        raise UnrecognizedPayload(f"this is not JSON: {error}") from None
+
+
+def quoted(value: Any) -> str:
+    """A provider's value, short enough for a message."""
+    shown = repr(value)
+    return shown if len(shown) <= 60 else f"{shown[:57]}..."
