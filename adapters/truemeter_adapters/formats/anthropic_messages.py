@@ -1,0 +1,146 @@
+"""Anthropic's Messages API. One call can hold several separately billed iterations."""
+
+from collections.abc import Sequence
+
+from truemeter.adapter import Calls, Converted, Format, Ignored, Json, Meaning, Reading, copied, each, text, view
+
+FIELDS: dict[str, Meaning] = {
+    "input_tokens": "input",
+    "output_tokens": "output",
+    "cache_read_input_tokens": "cache_read",
+    "cache_creation_input_tokens": "cache_write",
+    "cache_creation.ephemeral_5m_input_tokens": "ttl.5m",
+    "cache_creation.ephemeral_1h_input_tokens": "ttl.1h",
+    "output_tokens_details.thinking_tokens": "reasoning",
+    "server_tool_use.web_search_requests": "units.web_search",
+    "server_tool_use.web_fetch_requests": "units.web_fetch",
+    "service_tier": "service_tier",
+    "speed": "speed",
+    "inference_geo": Converted("region", lambda geo: None if geo == "not_available" else geo),
+    "fallback_credit": Ignored("a redeemed credit already shows in the counts, as cache reads"),
+    "iterations": Ignored("read as parts, with these same fields"),
+    "type": Ignored("an iteration's kind"),
+    "model": Ignored("an iteration's model"),
+}
+
+# platform.claude.com/docs/en/build-with-claude/refusals-and-fallback/pricing, which holds on every platform.
+_FREE = (None, "cyber", "cryptanalysis", "general_harms")
+_BILLED = ("bio", "frontier_llm", "reasoning_extraction")
+
+_EVENTS = ("message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta")
+_OWN = {"cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation", "iterations", "server_tool_use"}
+_FOREIGN = {"total_tokens", "input_tokens_details", "input_token_details", "output_token_details"}
+
+
+def _is_body(body: Json) -> bool:
+    # A LangChain message and a Responses output item have the same `type`, but neither of these keys.
+    return body.get("type") == "message" and ("usage" in body or "stop_reason" in body or "model" in body)
+
+
+def _is_usage(usage: Json) -> bool:
+    if "prompt_tokens" in usage and "input_tokens" not in usage:
+        return False
+    counted = "input_tokens" in usage or "output_tokens" in usage
+    return counted and (not _OWN.isdisjoint(usage) or _FOREIGN.isdisjoint(usage))
+
+
+def _fold(calls: Calls, event: Json) -> None:
+    kind = event.get("type")
+    if kind == "message_start":
+        calls.begin()
+        calls.merge(view(event.get("message")), "id", "model", "usage")
+        calls.body["content"] = []
+    elif kind == "content_block_start":
+        block, content = view(event.get("content_block")), calls.body.setdefault("content", [])
+        if block.get("type") == "fallback":
+            content.append({"type": "fallback", "trigger": copied(block.get("trigger"))})
+        elif not content or content[-1]["type"] == "fallback":
+            content.append({"type": "output"})  # only whether there was any output matters
+    elif kind == "message_delta":
+        delta = view(event.get("delta"))
+        calls.merge(event, "usage")
+        calls.merge(delta, "stop_reason", "stop_details", "container")
+        # Until a delta brings usage, the output count is the placeholder from message_start.
+        calls.memo["counted"] = event.get("usage") is not None or calls.closed
+        calls.closed = calls.closed or bool(delta.get("stop_reason") and calls.memo["counted"])
+    elif kind == "message_stop":
+        calls.closed = calls.memo.pop("counted", False) or calls.closed
+
+
+def _refine(reading: Reading, _: Json) -> None:
+    if steps := each(reading.raw.get("iterations")):
+        _iterations(reading, steps)
+
+
+def _iterations(reading: Reading, steps: Sequence[Json]) -> None:
+    answer = next((step for step in steps if step.get("type") == "fallback_message"), None)
+    if answer:
+        reading.model = text(answer.get("model")) or reading.model
+    # Under a fallback the top level is the answering attempt: its last turn, or that and its earlier tool turns.
+    last_turn_only = answer is not None and answer.get("input_tokens") == reading.raw.get("input_tokens")
+    for step in steps:
+        kind = text(step.get("type")) or "message"
+        named = text(step.get("model"))
+        earlier_turn = kind == "message" and (answer is None or (named == reading.model and not last_turn_only))
+        runs_on_main_model = kind == "compaction" or (kind == "message" and answer is None)
+        model = named or (reading.model if runs_on_main_model else None)
+        reading.add_part(step, kind=kind, model=model, inside=step is answer or earlier_turn)
+        if kind not in ("message", "compaction", "advisor_message", "fallback_message"):
+            reading.review("unknown-part", f"an iteration of the unknown type {kind!r} is counted beside the rest")
+    # A stream's lifetimes come from message_start, which may describe another iteration than the final counts do.
+    inside = [part.groups.get("ttl", {}) for part in reading.parts if part.inside]
+    lifetimes = {name: sum(each.get(name, 0) for each in inside) for name in reading.groups.get("ttl", ())}
+    if lifetimes and sum(lifetimes.values()) == reading.counts.get("cache_write"):
+        reading.groups["ttl"] = lifetimes
+
+
+def claude_billing(reading: Reading, body: Json) -> None:
+    """What Anthropic bills for besides the counts, and what it does not. Other makers' models differ."""
+    if body.get("container") is not None:
+        reading.note("billed-separately", "a code execution container is billed by time, apart from this request")
+    if reading.parts:
+        _declined_attempts(reading, body)
+    if body.get("stop_reason") == "refusal":
+        content = each(body.get("content"))
+        said_nothing = not content or content[-1].get("type") == "fallback"
+        if said_nothing and _is_free(reading, view(body.get("stop_details")).get("category")):
+            reading.bill_instead("a refusal before any output", input=0, output=0)
+
+
+def _declined_attempts(reading: Reading, body: Json) -> None:
+    if not any(part.kind == "fallback_message" for part in reading.parts):
+        return
+    attempts: dict[str | None, list[Reading]] = {}
+    for part in reading.parts:
+        if part.kind == "message" and part.model != reading.model:
+            attempts.setdefault(part.model, []).append(part)
+    handovers = iter([block for block in each(body.get("content")) if block.get("type") == "fallback"])
+    for model, turns in attempts.items():
+        trigger = view(next(handovers, {}).get("trigger"))
+        if any(turn.counts.get("output") != 0 for turn in turns):
+            continue
+        if not trigger:
+            reading.review("refusal-billing-unknown", f"{model} declined before any output, in no stated category")
+        elif _is_free(reading, trigger.get("category")):
+            for turn in turns:
+                turn.billed = False
+
+
+def _is_free(reading: Reading, category: object) -> bool:
+    if category in _FREE:
+        reading.note("free-refusal", f"a refusal before any output, in category {category}, is not billed")
+    elif category not in _BILLED:
+        reading.review("refusal-billing-unknown", f"a refusal in category {text(category)!r} may or may not be billed")
+    return category in _FREE
+
+
+FORMAT = Format(
+    name="anthropic.messages",
+    fields=FIELDS,
+    is_body=_is_body,
+    is_usage=_is_usage,
+    is_event=lambda event: event.get("type") in _EVENTS,
+    refine=_refine,
+    fold=_fold,
+    marks=(rb'"message_', rb'content_block_start"', rb'"error"'),
+)

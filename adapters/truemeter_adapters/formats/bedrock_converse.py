@@ -1,0 +1,49 @@
+"""Bedrock's Converse API, which Amazon's Nova models also speak through InvokeModel."""
+
+from truemeter.adapter import Calls, Format, Json, Reading, Rows, text, view
+
+_EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop", "metadata"}
+_SERVED = ("usage", "serviceTier", "performanceConfig")
+
+
+def _is_event(event: Json) -> bool:
+    return any(isinstance(event[key], dict) for key in _EVENTS.intersection(event)) and "object" not in event
+
+
+def _fold(calls: Calls, event: Json) -> None:
+    if "messageStart" in event:
+        calls.begin()
+    if metadata := view(event.get("metadata")):
+        calls.merge(metadata, *_SERVED)
+        calls.merge({"trace": {"promptRouter": view(metadata.get("trace")).get("promptRouter")}}, "trace")
+        calls.closed = True
+
+
+def _refine(reading: Reading, body: Json) -> None:
+    if "serviceTier" in body:
+        reading.set("service_tier", view(body["serviceTier"]).get("type"))
+    if "performanceConfig" in body:
+        reading.set("speed", view(body["performanceConfig"]).get("latency"))
+    if "trace" in body:
+        # A prompt router picks the model that is billed.
+        reading.model = text(view(view(body["trace"]).get("promptRouter")).get("invokedModelId")) or reading.model
+
+
+FORMAT = Format(
+    name="bedrock.converse",
+    fields={
+        "inputTokens": "input",
+        "outputTokens": "output",
+        "totalTokens": "total",
+        "cacheReadInputTokens": "cache_read",
+        "cacheReadInputTokenCount": "cache_read",
+        "cacheWriteInputTokens": "cache_write",
+        "cacheWriteInputTokenCount": "cache_write",
+        "cacheDetails": Rows("ttl", "ttl", "inputTokens"),
+    },
+    is_body=lambda body: "stopReason" in body or "message" in view(body.get("output")),
+    is_usage=lambda usage: "inputTokens" in usage or "outputTokens" in usage,
+    is_event=_is_event,
+    refine=_refine,
+    fold=_fold,
+)

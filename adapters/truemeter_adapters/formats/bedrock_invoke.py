@@ -1,0 +1,83 @@
+"""Bedrock's InvokeModel, for models whose own bodies have no usage object: its metrics and its headers."""
+
+import base64
+import binascii
+
+from truemeter.adapter import Calls, Format, Ignored, Json, Meaning, Reading, each, parse_json, to_count, view
+
+METRICS = "amazon-bedrock-invocationMetrics"
+_TIME = Ignored("a time, not a count")
+METRIC_FIELDS: dict[str, Meaning] = {
+    f"{METRICS}.inputTokenCount": "input",
+    f"{METRICS}.outputTokenCount": "output",
+    f"{METRICS}.cacheReadInputTokenCount": "cache_read",
+    f"{METRICS}.cacheWriteInputTokenCount": "cache_write",
+    f"{METRICS}.invocationLatency": _TIME,
+    f"{METRICS}.firstByteLatency": _TIME,
+}
+_OWN_FIELDS: dict[str, Meaning] = {
+    "x-amzn-bedrock-input-token-count": "input",
+    "x-amzn-bedrock-output-token-count": "output",
+    "x-amzn-bedrock-cache-read-input-token-count": "cache_read",
+    "x-amzn-bedrock-cache-write-input-token-count": "cache_write",
+    "prompt_token_count": "input",  # Llama
+    "generation_token_count": "output",
+    "inputTextTokenCount": "input",  # Titan
+}
+_TEXT_KEYS = {"generation", "outputText", "outputs", "completion", "generations"}
+
+
+def unwrap(event: Json) -> Json:
+    """The model's own event, out of a streamed chunk: bytes from boto3, and base64 on the wire."""
+    data = view(event.get("chunk")).get("bytes")
+    if isinstance(data, str):
+        try:
+            data = base64.b64decode(data)
+        except (binascii.Error, ValueError):
+            return event
+    return view(parse_json(data)) if isinstance(data, bytes) else event
+
+
+def _headers(body: Json) -> Json:
+    return view(view(body.get("ResponseMetadata")).get("HTTPHeaders"))
+
+
+def _is_body(body: Json) -> bool:
+    return METRICS in body or not _OWN_FIELDS.keys().isdisjoint({**_headers(body), **body})
+
+
+def _prepare(body: Json) -> Json:
+    sent = {**_headers(body), **body}
+    usage = {key: sent[key] for key in _OWN_FIELDS if key in sent}
+    if results := each(body.get("results")):
+        usage["results"] = [{"tokenCount": result.get("tokenCount")} for result in results]
+    return {
+        "usage": usage or body.get("usage"),
+        METRICS: body.get(METRICS),
+        "service_tier": sent.get("x-amzn-bedrock-service-tier"),
+        "embedding": "embedding" in body,
+    }
+
+
+def _refine(reading: Reading, body: Json) -> None:
+    if results := each(reading.raw.get("results")):
+        counts = [to_count(result["tokenCount"]) for result in results]
+        reading.set("output", None if None in counts else sum(filter(None, counts)))
+    if body["embedding"]:
+        reading.counts.setdefault("output", 0)
+
+
+def _fold(calls: Calls, event: Json) -> None:
+    calls.closed = calls.closed or METRICS in event
+
+
+FORMAT = Format(
+    name="bedrock.invoke",
+    fields={**METRIC_FIELDS, **_OWN_FIELDS, "results": Ignored("Titan's outputs, whose tokenCount is added up")},
+    is_body=_is_body,
+    is_event=lambda event: METRICS in event or not _TEXT_KEYS.isdisjoint(event),
+    beside=(METRICS,),
+    prepare=_prepare,
+    refine=_refine,
+    fold=_fold,
+)

@@ -1,0 +1,138 @@
+"""What Gemini's formats share. The wire is camelCase; the Python SDK and its dumps are snake_case."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from truemeter.adapter import Converted, Json, Meaning, Reading, Rows, copied, each, text, view
+
+KEYS = ("usageMetadata", "modelVersion", "responseId", "createTime", "serviceTier")
+
+# Vertex clients may send an enum's number. A traffic type that is not here keeps its own name, and has no rate.
+_MODALITIES = {1: "text", 2: "image", 3: "video", 4: "audio", 5: "document"}
+_TIERS: dict[object, str | None] = {
+    **dict.fromkeys((None, 0, "TRAFFIC_TYPE_UNSPECIFIED", "unspecified")),
+    **dict.fromkeys((1, "ON_DEMAND"), "standard"),
+    **dict.fromkeys((2, "PROVISIONED_THROUGHPUT"), "provisioned"),
+}
+
+
+def _tier(value: Any) -> str | None:
+    if isinstance(value, str | int | None) and value in _TIERS:
+        return _TIERS[value]
+    return str(value)[:100].removeprefix("ON_DEMAND_")
+
+
+def details(group: str) -> Rows:
+    return Rows(group, "modality", "tokenCount", _MODALITIES)
+
+
+INPUT_FIELDS: dict[str, Meaning] = {
+    "promptTokenCount": "input",
+    "totalTokenCount": "total",
+    "promptTokensDetails": details("input"),
+    "serviceTier": Converted("service_tier", _tier),
+    "trafficType": Converted("service_tier", _tier),
+}
+FIELDS: dict[str, Meaning] = {
+    **INPUT_FIELDS,
+    "candidatesTokenCount": "output",
+    "cachedContentTokenCount": "cache_read",
+    "thoughtsTokenCount": "reasoning",
+    "toolUsePromptTokenCount": "tool_input",
+    "cacheTokensDetails": details("cached_input"),
+    "candidatesTokensDetails": details("output"),
+    "toolUsePromptTokensDetails": details("tool_input"),
+}
+
+
+@lru_cache(maxsize=1024)
+def _camel(name: str) -> str:
+    return re.sub(r"_([a-z])", lambda match: match[1].upper(), name)
+
+
+def wire(value: Any) -> Json:
+    """An object's own fields under their wire names, without the SDK's nulls."""
+    return {_camel(str(key)): item for key, item in view(value).items() if item is not None}
+
+
+def _wire_all(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_wire_all(item) for item in value]
+    return {key: _wire_all(item) for key, item in wire(value).items()} if isinstance(value, dict) else value
+
+
+def prepare(body: Json) -> Json:
+    usage = body.get("usageMetadata")
+    if type(usage) is dict and "promptTokenCount" in usage:
+        return body
+    body = wire(body)
+    if "usageMetadata" in body:
+        body["usageMetadata"] = _wire_all(copied(body["usageMetadata"]))
+    return body
+
+
+def usage_keys(body: Json) -> Json:
+    return wire(body.get("usageMetadata") or body.get("usage_metadata"))
+
+
+def grounding(holders: Iterable[Json]) -> list[Json]:
+    """What is billed, or changes the bill, in candidates or Live messages: their searches and fetched pages."""
+    found = []
+    for holder in holders:
+        metadata = wire(holder.get("groundingMetadata") or holder.get("grounding_metadata"))
+        queries = {key: metadata[key] for key in ("webSearchQueries", "imageSearchQueries") if metadata.get(key)}
+        if any(wire(chunk).get("maps") for chunk in each(metadata.get("groundingChunks"))):
+            queries["groundingChunks"] = [{"maps": True}]
+        fetched = bool(holder.get("urlContextMetadata") or holder.get("url_context_metadata"))
+        if queries or fetched:
+            found.append({"groundingMetadata": copied(queries), "urlContextMetadata": fetched})
+    return found
+
+
+def refine(reading: Reading, body: Json) -> None:
+    # Gemini leaves out a counter that is zero, the output's too.
+    if "input" in reading.counts:
+        reading.counts.setdefault("output", 0)
+    candidates = body.get("candidates")
+    if not isinstance(candidates, list):
+        return
+    grounded = [
+        candidate
+        for candidate in map(view, candidates)
+        if "groundingMetadata" in candidate or "urlContextMetadata" in candidate or "grounding_metadata" in candidate
+    ]
+    if grounded and (found := grounding(grounded)):
+        _count_searches(reading, found)
+
+
+def _count_searches(reading: Reading, found: list[Json]) -> None:
+    metadata = [item["groundingMetadata"] for item in found]
+    # Google counts each distinct query that is not empty: ai.google.dev/gemini-api/docs/google-search#pricing
+    queries = {
+        (key, query)
+        for item in metadata
+        for key in ("webSearchQueries", "imageSearchQueries")
+        if isinstance(item.get(key), list)
+        for query in map(text, item[key])
+        if query
+    }
+    if any("groundingChunks" in item for item in metadata):
+        reading.set("units.maps_search", 1)
+    if queries:
+        reading.set("units.web_search", len(queries))
+        waive_search_context(reading, other_tools=any(item["urlContextMetadata"] for item in found))
+
+
+def waive_search_context(reading: Reading, *, other_tools: bool) -> None:
+    """From Gemini 3, search results are not charged as input: cloud.google.com/vertex-ai/generative-ai/pricing"""
+    counts = reading.counts
+    if not counts.get("tool_input") or not re.search(r"gemini-[3-9]", reading.model or ""):
+        return
+    if other_tools:
+        message = f"{counts['tool_input']} tool input tokens mix free search results with other tools' charged input"
+        reading.review("tool-input-mixed", message)
+    else:
+        charged = {name: counts.get(name) for name in ("input", "output", "cache_read", "reasoning")}
+        reading.bill_instead("search context is not charged", **charged, tool_input=0)

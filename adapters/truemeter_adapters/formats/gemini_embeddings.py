@@ -1,0 +1,40 @@
+"""Gemini's embedContent, and Vertex's predict, which counts tokens for each embedding instead."""
+
+from truemeter.adapter import Format, Ignored, Json, Reading, each, to_count, view
+from truemeter_adapters.formats import gemini_common
+from truemeter_adapters.formats.gemini_common import INPUT_FIELDS, KEYS, details, wire
+
+
+def _is_body(body: Json) -> bool:
+    return "embedding" in body or "embeddings" in body or any("embeddings" in p for p in each(body.get("predictions")))
+
+
+def _prepare(body: Json) -> Json:
+    body = gemini_common.prepare(body)
+    if "usageMetadata" in body:
+        return body
+    embeddings = each(body.get("embeddings")) or [view(p.get("embeddings")) for p in each(body.get("predictions"))]
+    statistics = [embedding.get("statistics") for embedding in embeddings]
+    return {**body, "usageMetadata": {"statistics": statistics}} if any(statistics) else body
+
+
+def _refine(reading: Reading, body: Json) -> None:
+    if statistics := each(reading.raw.get("statistics")):
+        counts = [to_count(wire(item).get("tokenCount")) for item in statistics]
+        known = [count for count in counts if count is not None]
+        reading.set("input", sum(known) if len(known) == len(counts) else "not counted for every embedding")
+    gemini_common.refine(reading, body)
+
+
+FORMAT = Format(
+    name="gemini.embeddings",
+    fields={
+        **INPUT_FIELDS,
+        "promptTokenDetails": details("input"),
+        "statistics": Ignored("each embedding's token_count, which is added up into the input"),
+    },
+    is_body=_is_body,
+    keys=KEYS,
+    prepare=_prepare,
+    refine=_refine,
+)

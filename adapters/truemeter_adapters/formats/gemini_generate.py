@@ -1,0 +1,59 @@
+"""Gemini's generateContent. Every chunk of a stream carries a snapshot of the usage."""
+
+from truemeter.adapter import Calls, Format, Json, each
+from truemeter_adapters.formats.gemini_common import FIELDS, KEYS, grounding, prepare, refine, usage_keys, wire
+
+_BODY_KEYS = {"candidates", "promptFeedback", "prompt_feedback"}
+_OTHER_KEYS = {"embedding", "embeddings", "serverContent", "server_content", "toolCall"}
+
+
+def _is_body(body: Json) -> bool:
+    if not _BODY_KEYS.isdisjoint(body):
+        return True
+    return _OTHER_KEYS.isdisjoint(body) and _is_usage(usage_keys(body))
+
+
+def _is_usage(usage: Json) -> bool:
+    keys = wire(usage).keys()
+    return "responseTokenCount" not in keys and not keys.isdisjoint(FIELDS.keys() - {"serviceTier"})
+
+
+def _fold(calls: Calls, event: Json) -> None:
+    event = prepare(event)
+    candidates = [wire(candidate) for candidate in each(event.get("candidates"))]
+    finished = calls.memo.setdefault("finished", [])
+    # With automatic function calling, the SDK runs several requests into one stream. A candidate that
+    # speaks again after it has finished is the next one; ids are no guide, since they vary within a call.
+    if any(candidate.get("index", 0) in finished and _speaks(candidate) for candidate in candidates):
+        calls.begin()
+        finished.clear()
+    calls.merge(event, *KEYS)
+    seen = calls.body.setdefault("candidates", [])
+    seen.extend(item for item in grounding(candidates) if item not in seen[-4:])
+    for candidate in candidates:
+        if candidate.get("finishReason") not in (None, 0, "FINISH_REASON_UNSPECIFIED"):
+            calls.closed = True
+            if candidate.get("index", 0) not in finished and len(finished) < 64:
+                finished.append(candidate.get("index", 0))
+    if wire(event.get("promptFeedback")).get("blockReason"):
+        calls.closed = True
+
+
+def _speaks(candidate: Json) -> bool:
+    parts = (wire(part) for part in each(wire(candidate.get("content")).get("parts")))
+    return any(value for part in parts for key, value in part.items() if key not in ("thoughtSignature", "thought"))
+
+
+FORMAT = Format(
+    name="gemini.generate_content",
+    fields=FIELDS,
+    is_body=_is_body,
+    is_usage=_is_usage,
+    is_event=_is_body,
+    keys=KEYS,
+    prepare=prepare,
+    refine=refine,
+    fold=_fold,
+    marks=(rb'Reason"', rb'"groundingM', rb'"urlContextM', rb'"error"'),
+    snapshot_mark=rb'"usageMetadata"',
+)

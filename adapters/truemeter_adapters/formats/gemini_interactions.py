@@ -1,0 +1,51 @@
+"""Gemini's Interactions API."""
+
+from truemeter.adapter import Calls, Format, Ignored, Json, Reading, Rows, each, view
+from truemeter_adapters.formats.gemini_common import waive_search_context
+
+_KEYS = ("usage", "model", "id", "created", "service_tier")
+_ENDS = ("interaction.completed", "interaction.complete", "interaction.cancelled")
+_GROUPS = {"input": "input", "cached": "cached_input", "tool_use": "tool_input", "output": "output"}
+_TOOLS = {"google_search": "web_search", "google_maps": "maps_search"}
+
+
+def _fold(calls: Calls, event: Json) -> None:
+    kind = event.get("event_type")
+    if kind == "interaction.created":
+        calls.begin()
+    # A step's `usage` is the total so far. Its `step_usage` is only a share of that.
+    calls.merge(event, "usage")
+    calls.merge(view(event.get("interaction")), *_KEYS)
+    calls.closed = calls.closed or kind in _ENDS
+
+
+def _refine(reading: Reading, body: Json) -> None:
+    units = reading.groups.get("units", {})
+    if units.get("web_search"):
+        steps = (str(step.get("type")) for step in each(body.get("steps")))
+        others = any(kind.startswith(("url_context", "code_execution", "file_search")) for kind in steps)
+        waive_search_context(reading, other_tools=others or bool(units.get("retrieval")))
+
+
+FORMAT = Format(
+    name="gemini.interactions",
+    fields={
+        "total_input_tokens": "input",
+        "total_output_tokens": "output",
+        "total_tokens": "total",
+        "total_cached_tokens": "cache_read",
+        "total_thought_tokens": "reasoning",
+        "total_tool_use_tokens": "tool_input",
+        **{f"{name}_tokens_by_modality": Rows(group, "modality", "tokens") for name, group in _GROUPS.items()},
+        "grounding_tool_count": Rows("units", "type", "count", _TOOLS),
+        **{f"total_{kind}_seconds": f"units.{kind}_seconds" for kind in ("audio", "audio_video", "standby")},
+        "initial_input_tokens": Ignored("the first turn's share of the input"),
+    },
+    is_body=lambda body: body.get("object") == "interaction" or ("steps" in body and "status" in body),
+    is_usage=lambda usage: "total_input_tokens" in usage or "total_output_tokens" in usage,
+    is_event=lambda event: str(event.get("event_type")).startswith(("interaction.", "step.", "content.")),
+    keys=_KEYS,
+    refine=_refine,
+    fold=_fold,
+    marks=(rb'"interaction"', rb'"usage"', rb'"error"'),
+)

@@ -1,0 +1,54 @@
+"""LangChain's `usage_metadata`, bare or on a message."""
+
+from truemeter.adapter import Format, Ignored, Json, Meaning, Reading, view
+
+_TIERS = ("priority", "flex")
+_FIELDS: dict[str, Meaning] = {
+    "input_tokens": "input",
+    "output_tokens": "output",
+    "total_tokens": "total",
+    **{f"input_token_details.ephemeral_{ttl}_input_tokens": f"ttl.{ttl}" for ttl in ("5m", "30m", "1h", "12h")},
+}
+for _prefix in ("", *(f"{tier}_" for tier in _TIERS)):
+    _FIELDS[f"input_token_details.{_prefix}cache_read"] = "cache_read"
+    _FIELDS[f"input_token_details.{_prefix}cache_creation"] = "cache_write"
+    _FIELDS[f"output_token_details.{_prefix}reasoning"] = "reasoning"
+for _side in ("input", "output"):
+    _FIELDS |= {f"{_side}_token_details.{kind}": f"{_side}.{kind}" for kind in ("text", "audio", "image", "video")}
+    _FIELDS |= {f"{_side}_token_details.{tier}": Ignored("the rest of the count, at that tier") for tier in _TIERS}
+
+
+def _is_usage(usage: Json) -> bool:
+    return (
+        "input_tokens" in usage
+        and not usage.keys().isdisjoint(("total_tokens", "input_token_details"))
+        and (
+            usage.keys()
+            <= {"input_tokens", "output_tokens", "total_tokens", "input_token_details", "output_token_details"}
+        )
+    )
+
+
+def _is_body(body: Json) -> bool:
+    return _is_usage(body) or "input_tokens" in view(body.get("usage_metadata")) or "response_metadata" in body
+
+
+def _prepare(body: Json) -> Json:
+    metadata = view(body.get("response_metadata"))
+    return {
+        "usage": body if "input_tokens" in body else body.get("usage_metadata") or body.get("usage"),
+        "model": metadata.get("model_name") or metadata.get("model"),
+        "id": metadata.get("id") or body.get("id"),
+        "service_tier": metadata.get("service_tier"),
+    }
+
+
+def _refine(reading: Reading, _: Json) -> None:
+    details = view(reading.raw.get("input_token_details"))
+    reading.set("service_tier", next((tier for tier in _TIERS for key in details if key.startswith(tier)), None))
+    # langchain-anthropic sets cache_creation to 0 when it gives the lifetimes.
+    if reading.counts.get("cache_write") == 0 and "ttl" in reading.groups:
+        del reading.counts["cache_write"]
+
+
+FORMAT = Format(name="langchain", fields=_FIELDS, is_body=_is_body, prepare=_prepare, refine=_refine)

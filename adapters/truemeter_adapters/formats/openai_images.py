@@ -1,0 +1,68 @@
+"""OpenAI's image generation and edits."""
+
+from typing import Any
+
+from truemeter.adapter import Calls, Format, Ignored, Json, Meaning, Reading, compile_fields, view
+
+FIELDS: dict[str, Meaning] = {
+    "input_tokens": "input",
+    "output_tokens": "output",
+    "total_tokens": "total",
+    **{
+        f"{side}_tokens_details.{kind}_tokens": f"{side}.{kind}"
+        for side in ("input", "output")
+        for kind in ("text", "image")
+    },
+}
+SVG = compile_fields({**FIELDS, "reasoning_tokens": "reasoning", "model": Ignored("the part's model")})
+
+
+def add_svg(reading: Reading, usage: Any) -> None:
+    """An SVG is written by a text model, which is billed apart from the image model."""
+    reading.add_part(usage, kind="svg", model=view(usage).get("model"), inside=False, tree=SVG)
+
+
+def mark_output(reading: Reading) -> None:
+    """An image model's output is image tokens, where the response does not break it down."""
+    if "output" not in reading.groups and (output := reading.counts.get("output")):
+        reading.groups["output"] = {"image": output}
+
+
+def _is_body(body: Json) -> bool:
+    return body.get("object") is None and "created" in body and "data" in body
+
+
+def _is_usage(usage: Json) -> bool:
+    details = view(usage.get("input_tokens_details"))
+    return "image_tokens" in details and "cached_tokens" not in details
+
+
+def _is_event(event: Json) -> bool:
+    return str(event.get("type")).startswith(("image_generation.", "image_edit."))
+
+
+def _fold(calls: Calls, event: Json) -> None:
+    if calls.closed:  # each image of several ends with its own usage
+        calls.begin()
+    calls.merge({**event, "created": event.get("created_at")}, "usage", "model", "created")
+    calls.closed = str(event.get("type")).endswith(".completed")
+
+
+def _refine(reading: Reading, body: Json) -> None:
+    mark_output(reading)
+    if svg := reading.raw.get("svg_usage"):
+        add_svg(reading, svg)
+    if not reading.counts and isinstance(body.get("data"), list):
+        reading.set("units.image", len(body["data"]))
+
+
+FORMAT = Format(
+    name="openai.images",
+    fields={**FIELDS, "svg_usage": Ignored("read as a part, with SVG")},
+    is_body=_is_body,
+    is_usage=_is_usage,
+    is_event=_is_event,
+    beside=("svg_usage",),
+    refine=_refine,
+    fold=_fold,
+)

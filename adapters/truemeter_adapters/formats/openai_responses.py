@@ -1,0 +1,119 @@
+"""OpenAI's Responses API. Hosted tools are billed too, and are reported outside `usage` or not at all."""
+
+from truemeter.adapter import Calls, Format, Ignored, Json, Meaning, Reading, compile_fields, copied, each, view
+from truemeter_adapters.formats import openai_images
+
+FIELDS: dict[str, Meaning] = {
+    "input_tokens": "input",
+    "output_tokens": "output",
+    "total_tokens": "total",
+    "input_tokens_details.cached_tokens": "cache_read",
+    "input_tokens_details.cache_write_tokens": "cache_write",
+    "input_tokens_details.cache_write_tokens_details.ttl_30m_tokens": "ttl.30m",
+    "input_tokens_details.cache_write_tokens_details.ttl_12h_tokens": "ttl.12h",
+    "output_tokens_details.reasoning_tokens": "reasoning",
+    "tool_usage.web_search.num_requests": "units.web_search",
+    "tool_usage.image_gen": Ignored("read as a part, with IMAGE_TOOL"),
+}
+IMAGE_TOOL = compile_fields(
+    {
+        **openai_images.FIELDS,
+        "cached_tokens": "cache_read",
+        "cached_tokens_details.cached_text_tokens": "cached_input.text",
+        "cached_tokens_details.cached_image_tokens": "cached_input.image",
+    }
+)
+
+_UNITS = {"web_search_call": "web_search", "file_search_call": "file_search", "image_generation_call": "image"}
+_HOSTED = (*_UNITS, "code_interpreter_call")
+_FOREIGN = {
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "cache_creation",
+    "server_tool_use",
+    "input_token_details",
+    "output_token_details",
+}
+
+
+def _is_body(body: Json) -> bool:
+    return body.get("object") in ("response", "response.compaction")
+
+
+def _is_usage(usage: Json) -> bool:
+    if not ("input_tokens" in usage or "output_tokens" in usage) or not _FOREIGN.isdisjoint(usage):
+        return False
+    return "thinking_tokens" not in view(usage.get("output_tokens_details"))
+
+
+def _is_event(event: Json) -> bool:
+    kind = event.get("type")
+    if not isinstance(kind, str) or not kind.startswith("response.") or kind == "response.done":
+        return False
+    return event.get("event_id") is None and view(event.get("response")).get("object") != "realtime.response"
+
+
+def _fold(calls: Calls, event: Json) -> None:
+    response = view(event.get("response"))
+    if not response:
+        return
+    if event.get("type") == "response.created":
+        calls.begin()
+    calls.merge(response, "id", "model", "created_at", "service_tier", "usage", "tool_usage", "error")
+    if event.get("type") in ("response.completed", "response.incomplete", "response.failed"):
+        calls.closed = True
+        calls.body["tools"] = [_kept(tool, "type", "model") for tool in each(response.get("tools"))]
+        calls.body["output"] = [
+            {**_kept(item, "type", "status", "svg_usage"), "action": _kept(view(item.get("action")), "type")}
+            for item in each(response.get("output"))
+        ]
+
+
+def _kept(source: Json, *keys: str) -> Json:
+    return {key: copied(source.get(key)) for key in keys}
+
+
+def _refine(reading: Reading, body: Json) -> None:
+    output = each(body.get("output"))
+    if output and reading.counts.get("input") == 0 == reading.counts.get("output"):
+        reading.review("placeholder-usage", "the response has output, but reports 0 input and 0 output tokens")
+    image_tool = view(reading.raw["tool_usage"]).get("image_gen") if "tool_usage" in reading.raw else None
+    image_tokens = isinstance(image_tool, dict) and (image_tool.get("input_tokens") or image_tool.get("output_tokens"))
+    if image_tokens:
+        tools = (tool for tool in each(body.get("tools")) if tool.get("type") == "image_generation")
+        model = next(tools, {}).get("model")
+        part = reading.add_part(image_tool, kind="image_generation", model=model, inside=False, tree=IMAGE_TOOL)
+        openai_images.mark_output(part)
+    hosted = [item for item in output if item.get("type") in _HOSTED and item.get("status") != "failed"]
+    if hosted:
+        _count_hosted(reading, hosted, images_reported=bool(image_tokens))
+
+
+def _count_hosted(reading: Reading, items: list[Json], *, images_reported: bool) -> None:
+    units = reading.groups.setdefault("units", {})
+    reported = {*units, "image"} if images_reported else set(units)
+    for item in items:
+        if item.get("svg_usage") is not None:
+            reading.raw.setdefault("svg_usage", []).append(copied(item["svg_usage"]))
+            openai_images.add_svg(reading, item["svg_usage"])
+        unit = _UNITS.get(item["type"])
+        # Opening a page, or looking inside one, is not charged as a search.
+        charged = view(item.get("action")).get("type") not in ("open_page", "find_in_page", "find")
+        if unit and unit not in reported and charged:
+            units[unit] = units.get(unit, 0) + 1
+    if any(item["type"] == "code_interpreter_call" for item in items):
+        reading.note("billed-separately", "a code interpreter's container is billed by time, apart from this request")
+
+
+FORMAT = Format(
+    name="openai.responses",
+    fields=FIELDS,
+    is_body=_is_body,
+    is_usage=_is_usage,
+    is_event=_is_event,
+    keys=("usage", "model", "id", "created_at", "service_tier"),
+    beside=("tool_usage",),
+    refine=_refine,
+    fold=_fold,
+    marks=(rb'"response"\s*:', rb'"error"'),
+)

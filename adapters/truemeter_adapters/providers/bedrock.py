@@ -1,0 +1,75 @@
+"""Amazon Bedrock. Its own formats and Anthropic's are additive; the OpenAI formats are inclusive."""
+
+from truemeter.adapter import Adapter, Ignored, Json, Reading, Serves, compile_fields
+from truemeter_adapters.formats import (
+    anthropic_messages,
+    bedrock_converse,
+    bedrock_invoke,
+    openai_chat,
+    openai_responses,
+)
+from truemeter_adapters.formats.bedrock_invoke import METRIC_FIELDS, METRICS
+
+
+def _from_metrics(reading: Reading, _: Json) -> None:
+    """An InvokeModel stream in the chat format may have only Bedrock's metrics, which are additive."""
+    if reading.counts or METRICS not in reading.raw:
+        return
+    metrics = Reading({METRICS: reading.raw[METRICS]}, compile_fields(METRIC_FIELDS))
+    metrics.include_cache()
+    reading.counts, reading.findings = metrics.counts, metrics.findings
+
+
+adapter = Adapter(
+    "bedrock",
+    hosts=[
+        "bedrock-runtime.*.amazonaws.com",
+        "bedrock-runtime-fips.*.amazonaws.com",
+        "*.bedrock-runtime.*.vpce.amazonaws.com",
+        "bedrock-runtime.*.api.aws",
+        "bedrock-mantle.*.api.aws",
+    ],
+    serves=[
+        Serves(
+            bedrock_converse.FORMAT,
+            cache="additive",
+            reasoning="included",
+            source="botocore's bedrock-runtime model; responses recorded in github.com/pydantic/pydantic-ai",
+            fields=METRIC_FIELDS,
+            beside=(METRICS,),
+        ),
+        Serves(
+            anthropic_messages.FORMAT,
+            cache="additive",
+            reasoning="included",
+            source="responses recorded in github.com/pydantic/pydantic-ai",
+            fields=METRIC_FIELDS,
+            beside=(METRICS,),
+            refine=anthropic_messages.claude_billing,
+        ),
+        Serves(
+            openai_responses.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="responses recorded in github.com/pydantic/pydantic-ai",
+        ),
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="assumed to be as OpenAI's",
+            unverified=("cache", "reasoning"),
+            fields={METRICS: Ignored("a repeat of the usage, read only where that is absent")},
+            beside=(METRICS,),
+            refine=_from_metrics,
+        ),
+        Serves(
+            bedrock_invoke.FORMAT,
+            cache="additive",
+            reasoning="included",
+            source="litellm's llms/bedrock/chat/invoke_handler.py",
+            unverified=("cache",),
+        ),
+    ],
+    unwrap=bedrock_invoke.unwrap,
+)

@@ -1,0 +1,17 @@
+"""Cerebras."""
+
+from truemeter.adapter import Adapter, Serves
+from truemeter_adapters.formats import openai_chat
+
+adapter = Adapter(
+    "cerebras",
+    hosts=["api.cerebras.ai"],
+    serves=[
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="responses recorded in github.com/pydantic/pydantic-ai",
+        ),
+    ],
+)

@@ -1,0 +1,25 @@
+"""Cohere. The record's counts are those it processed, and `billable` holds those it charges."""
+
+from truemeter.adapter import Adapter, Serves
+from truemeter_adapters.formats import cohere_chat, openai_chat
+
+adapter = Adapter(
+    "cohere",
+    hosts=["api.cohere.com", "api.cohere.ai"],
+    serves=[
+        Serves(
+            cohere_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="the cohere package's types; responses recorded in github.com/vercel/ai",
+            unverified=("reasoning",),
+        ),
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="assumed to be as OpenAI's",
+            unverified=("cache", "reasoning"),
+        ),
+    ],
+)

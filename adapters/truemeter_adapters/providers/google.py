@@ -1,0 +1,41 @@
+"""The Gemini Developer API. The cache is a share of the prompt; thoughts stand beside the output."""
+
+from truemeter.adapter import Adapter, Serves
+from truemeter_adapters.formats import (
+    gemini_common,
+    gemini_embeddings,
+    gemini_generate,
+    gemini_interactions,
+    gemini_live,
+    openai_chat,
+    openai_embeddings,
+)
+
+_SOURCE = "the google-genai package's types"
+
+
+adapter = Adapter(
+    "google",
+    hosts=["generativelanguage.googleapis.com"],
+    serves=[
+        Serves(gemini_generate.FORMAT, cache="included", reasoning="additive", source=_SOURCE),
+        Serves(gemini_embeddings.FORMAT, cache="included", reasoning="additive", source=_SOURCE),
+        Serves(gemini_interactions.FORMAT, cache="included", reasoning="additive", source=_SOURCE),
+        Serves(
+            gemini_live.FORMAT,
+            cache="included",
+            reasoning="additive",
+            source="github.com/pydantic/pydantic-ai/pull/7269",
+            total_omits=("reasoning",),
+        ),
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="additive",
+            source="responses recorded in github.com/pydantic/pydantic-ai; github.com/ogx-ai/ogx/issues/5122",
+            reasoning_only_in_total=True,
+            fields={"extra_properties.google.traffic_type": gemini_common.FIELDS["trafficType"]},
+        ),
+        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+    ],
+)

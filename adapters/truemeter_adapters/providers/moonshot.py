@@ -1,0 +1,34 @@
+"""Moonshot's Kimi."""
+
+from truemeter.adapter import Adapter, Converted, Ignored, Meaning, Serves
+from truemeter_adapters.formats import anthropic_messages, openai_chat
+
+_REPEAT = Ignored("repeats the counts in OpenAI's inclusive form")
+_MESSAGES: dict[str, Meaning] = {
+    # A prompt that is wholly cached has an input of -1.
+    "input_tokens": Converted("input", lambda count: 0 if count == -1 else count),
+    **dict.fromkeys(("prompt_tokens", "completion_tokens", "total_tokens", "cached_tokens"), _REPEAT),
+}
+
+
+adapter = Adapter(
+    "moonshot",
+    hosts=["api.moonshot.ai", "api.moonshot.cn", "api.kimi.com"],
+    serves=[
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="responses recorded in github.com/vercel/ai",
+            fields={"cached_tokens": "cache_read"},
+        ),
+        Serves(
+            anthropic_messages.FORMAT,
+            cache="additive",
+            reasoning="included",
+            source="github.com/kolega-ai/kolega-code/pull/473; github.com/maximhq/bifrost/pull/6378",
+            fields=_MESSAGES,
+            unverified=("reasoning",),
+        ),
+    ],
+)

@@ -1,0 +1,67 @@
+"""OpenRouter, which reports its own charge."""
+
+from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, exact_sum, to_amount, view
+from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings, openai_responses
+
+_SOURCE = "openrouter.ai/docs/use-cases/usage-accounting"
+_FIELDS: dict[str, Meaning] = {
+    "cost": "cost",
+    "is_byok": Ignored("not a count"),
+    "cost_details": Ignored("repeats the cost, except on the caller's own key"),
+    "server_tool_use_details.web_search_requests": "units.web_search",
+    "server_tool_use_details.tool_calls_requested": Ignored("counts the same searches"),
+    "server_tool_use_details.tool_calls_executed": Ignored("counts the same searches"),
+}
+
+
+def _own_key(reading: Reading, _: Json) -> None:
+    """On the caller's own key, `cost` is only OpenRouter's fee, and the provider bills the rest."""
+    if reading.raw.get("is_byok") is not True or reading.cost is None:
+        return
+    upstream = to_amount(view(reading.raw.get("cost_details")).get("upstream_inference_cost"))
+    if upstream is None:
+        reading.review("upstream-cost-absent", f"an own-key call reports a fee of {reading.cost}, and no upstream cost")
+    reading.cost = None if upstream is None else exact_sum((reading.cost, upstream))
+
+
+adapter = Adapter(
+    "openrouter",
+    hosts=["openrouter.ai", "*.openrouter.ai"],
+    serves=[
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source=_SOURCE,
+            fields=_FIELDS,
+            refine=_own_key,
+            overlap_models="gemini",
+        ),
+        Serves(
+            openai_responses.FORMAT,
+            cache="included",
+            reasoning="included",
+            source=_SOURCE,
+            fields=_FIELDS,
+            refine=_own_key,
+            overlap_models="gemini",
+        ),
+        Serves(
+            anthropic_messages.FORMAT,
+            cache="additive",
+            reasoning="included",
+            source="assumed to be as Anthropic's",
+            unverified=("cache", "reasoning"),
+            fields=_FIELDS,
+            refine=_own_key,
+        ),
+        Serves(
+            openai_embeddings.FORMAT,
+            cache="included",
+            reasoning="included",
+            source=_SOURCE,
+            fields=_FIELDS,
+            refine=_own_key,
+        ),
+    ],
+)

@@ -1,0 +1,20 @@
+"""Together AI."""
+
+from truemeter.adapter import Adapter, Serves
+from truemeter_adapters.formats import openai_chat, openai_embeddings
+
+adapter = Adapter(
+    "together",
+    hosts=["api.together.xyz", "api.together.ai"],
+    serves=[
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="responses recorded in github.com/pydantic/pydantic-ai, which have no cache hit",
+            fields={"cached_tokens": "cache_read", "reasoning_tokens": "reasoning"},
+            unverified=("cache", "reasoning"),
+        ),
+        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+    ],
+)

@@ -1,0 +1,24 @@
+"""Z.ai's GLM."""
+
+from truemeter.adapter import Adapter, Serves
+from truemeter_adapters.formats import anthropic_messages, openai_chat
+
+adapter = Adapter(
+    "zai",
+    hosts=["api.z.ai", "open.bigmodel.cn"],
+    serves=[
+        Serves(
+            openai_chat.FORMAT,
+            cache="included",
+            reasoning="included",
+            source="responses recorded in github.com/pydantic/pydantic-ai",
+        ),
+        Serves(
+            anthropic_messages.FORMAT,
+            cache="additive",
+            reasoning="included",
+            source="assumed to be as Anthropic's",
+            unverified=("cache", "reasoning"),
+        ),
+    ],
+)
