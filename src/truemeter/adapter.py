@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from truemeter.calls import Calls
@@ -113,6 +114,13 @@ class Serves:
     def tree(self) -> Tree:
         return compile_fields({**self.format.fields, **self.fields})
 
+    def can_report(self, kind: Kind) -> bool:
+        """Whether this count can come, so that its convention matters."""
+        meanings = {**self.format.fields, **self.fields}.values()
+        meters = [meaning.meter if isinstance(meaning, Converted) else meaning for meaning in meanings]
+        wanted = ("cache_read", "cache_write") if kind == "cache" else ("reasoning",)
+        return kind not in self.never_reports and any(meter in wanted for meter in meters)
+
     @cached_property
     def all_beside(self) -> tuple[str, ...]:
         return self.format.beside + self.beside
@@ -129,6 +137,8 @@ class Adapter:
     """Host names, with a port if it matters. `*` stands for any labels, and `{region}` names the region."""
     unwrap: Callable[[Json], Json] | None = None
     """Takes a stream event out of the envelope that the provider's SDK puts it in."""
+    fixtures: Path | None = None
+    """Where a plug-in keeps its fixtures, for `check_all` and `truemeter providers`."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", self.name):
