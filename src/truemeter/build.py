@@ -60,6 +60,7 @@ def read_call(provider: str, served: Serves, body: Json, given: Stated) -> tuple
             usage = {**view(copied(usage)), key: body[key]}
     reading = Reading(usage, served.tree)
     reading.model = text(body.get(model_key)) or given.model
+    reading.requested_model = given.model
     if format.refine:
         format.refine(reading, body)
     if served.refine:

@@ -27,6 +27,14 @@ class UnsupportedVersion(InvalidInput):
     """Stored data was written in a newer format than this release reads."""
 
 
+class InvalidRates(InvalidInput, ValueError):
+    """A rate card is not valid."""
+
+
+class NoRates(TruemeterError, LookupError):
+    """There is no rate for what was asked."""
+
+
 class AdapterError(TruemeterError):
     """An adapter is declared wrongly, cannot be loaded, or failed while reading."""
 

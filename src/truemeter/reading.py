@@ -14,6 +14,7 @@ class Reading:
 
     kind = "message"
     model: str | None = None
+    requested_model: str | None = None
     service_tier: str | None = None
     speed: str | None = None
     region: str | None = None

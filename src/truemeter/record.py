@@ -47,6 +47,15 @@ def assemble(cls: type[_S], fields: dict[str, Any]) -> _S:
     return model
 
 
+def refuse_newer(data: Any, what: str, newest: int) -> Any:
+    version = data.get("schema_version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise UnsupportedVersion(
+            f"this {what} has schema_version {version}, and this release reads up to {newest}: upgrade truemeter"
+        )
+    return data
+
+
 class Finding(Stored):
     """Something worth knowing about a record or a bill. `review` means that a person should look."""
 
@@ -118,6 +127,14 @@ class Counts(Stored):
             return total + self.reasoning_tokens
         return total
 
+    @property
+    def net_write_tokens(self) -> int | None:
+        """Writes less any that were also read, so that fresh, read and written add up to the total input."""
+        total, fresh, read = self.total_input_tokens, self.fresh_input_tokens, self.cache_read_tokens
+        if self.cache_write_tokens is None or total is None or fresh is None or read is None:
+            return self.cache_write_tokens
+        return total - fresh - read
+
 
 class Billable(Counts):
     """The counts that the provider charges for, where they differ from those it processed."""
@@ -159,14 +176,8 @@ class UsageRecord(Counts):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_newer(cls, data: Any) -> Any:
-        version = data.get("schema_version") if isinstance(data, dict) else None
-        if isinstance(version, int) and version > SCHEMA_VERSION:
-            raise UnsupportedVersion(
-                f"this record has schema_version {version}, and this release reads up to {SCHEMA_VERSION}: "
-                "upgrade truemeter"
-            )
-        return data
+    def _known_version(cls, data: Any) -> Any:
+        return refuse_newer(data, "record", SCHEMA_VERSION)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

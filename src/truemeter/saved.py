@@ -1,13 +1,21 @@
 """Reads a file that holds one call: a JSON body, or a stream as it came off the wire."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from truemeter import framing
 from truemeter.errors import UnrecognizedPayload
+from truemeter.normalizer import normalize
+from truemeter.record import UsageRecord
+from truemeter.stream import Options, normalize_stream
 from truemeter.wire import Json, parse_json
 
 
-def is_stream(data: bytes) -> bool:
+def read_saved(data: bytes, *, provider: object, **options: Unpack[Options]) -> UsageRecord:
+    read = normalize_stream if _is_stream(data) else normalize
+    return read(data, provider=provider, **options)
+
+
+def _is_stream(data: bytes) -> bool:
     """False for one JSON object. Raises for what is neither that nor the start of a stream."""
     frames, data = framing.start(data)
     if frames is None:
@@ -24,7 +32,7 @@ def is_stream(data: bytes) -> bool:
 
 def parse_saved(data: bytes) -> Json | list[Any]:
     """The body, or the list of a stream's events."""
-    if not is_stream(data):
+    if not _is_stream(data):
         body: Json = parse_json(data)
         return body
     frames, data = framing.start(data)

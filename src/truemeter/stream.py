@@ -100,6 +100,11 @@ class StreamMeter:
         except Exception as error:
             raise self._failed(error) from error
 
+    @property
+    def closed(self) -> bool:
+        """Whether the closing event of the stream's latest call has come."""
+        return self._calls.closed
+
     def _build(self) -> UsageRecord:
         served, calls = self._served, self._calls.all()
         if served is None and self._error is None and (self._strange or self._unreadable):

@@ -11,6 +11,14 @@ from truemeter_adapters.formats import (
 from truemeter_adapters.formats.bedrock_invoke import METRIC_FIELDS, METRICS
 
 
+def _claude(reading: Reading, body: Json) -> None:
+    """Claude's body names the bare model. Only the id it was called by says whether it ran globally, for less."""
+    anthropic_messages.claude_billing(reading, body)
+    profile, found, _ = (reading.requested_model or "").rpartition("/")[2].partition("anthropic.")
+    if found and reading.region is None:
+        reading.region = profile.removesuffix(".") or "regional"
+
+
 def _from_metrics(reading: Reading, _: Json) -> None:
     """An InvokeModel stream in the chat format may have only Bedrock's metrics, which are additive."""
     if reading.counts or METRICS not in reading.raw:
@@ -45,7 +53,7 @@ adapter = Adapter(
             source="responses recorded in github.com/pydantic/pydantic-ai",
             fields=METRIC_FIELDS,
             beside=(METRICS,),
-            refine=anthropic_messages.claude_billing,
+            refine=_claude,
         ),
         Serves(
             openai_responses.FORMAT,
