@@ -1,0 +1,104 @@
+"""`metered`: an SDK's stream, passed through unchanged and metered on the way."""
+
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from typing import Any, Generic, Self, TypeVar, Unpack, overload
+
+from truemeter.record import UsageRecord
+from truemeter.stream import Options
+from truemeter.wrappers.quiet import QuietMeter
+
+T = TypeVar("T")
+
+
+class _Metered:
+    def __init__(self, stream: Any, meter: QuietMeter) -> None:
+        self._opened = self._stream = stream
+        self._meter = meter
+        self._events: Any = None
+        self._fed_inside = False
+
+    def record(self) -> UsageRecord:
+        """The usage so far: `partial` or `missing` until the stream's closing event has passed."""
+        return self._meter.record()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._stream, name)
+
+    def _passed(self, event: T) -> T:
+        if not self._fed_inside:
+            self._meter.feed(event)
+        return event
+
+    def _entered(self, stream: Any, kind: type["_Metered"]) -> None:
+        """Take the stream that a helper such as `messages.stream()` opens."""
+        if stream is None or stream is self._opened:
+            return
+        self._stream = stream
+        # Its `text_stream` and `get_final_message` read the events without passing here, all from `_iterator`.
+        if hasattr(stream, "_iterator"):
+            stream._iterator = kind(stream._iterator, self._meter)
+            self._fed_inside = True
+
+
+class Metered(_Metered, Generic[T]):
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        if self._events is None:
+            self._events = iter(self._stream)
+        event: T = next(self._events)
+        return self._passed(event)
+
+    def __enter__(self) -> Self:
+        if hasattr(self._opened, "__enter__"):
+            self._entered(self._opened.__enter__(), Metered)
+        return self
+
+    def __exit__(self, *error: Any) -> Any:
+        return self._opened.__exit__(*error) if hasattr(self._opened, "__exit__") else self.close()
+
+    def close(self) -> None:
+        if hasattr(self._stream, "close"):
+            self._stream.close()
+
+
+class AsyncMetered(_Metered, Generic[T]):
+    def __aiter__(self) -> AsyncIterator[T]:
+        return self
+
+    async def __anext__(self) -> T:
+        if self._events is None:
+            self._events = aiter(self._stream)
+        event: T = await anext(self._events)
+        return self._passed(event)
+
+    async def __aenter__(self) -> Self:
+        if hasattr(self._opened, "__aenter__"):
+            self._entered(await self._opened.__aenter__(), AsyncMetered)
+        return self
+
+    async def __aexit__(self, *error: Any) -> Any:
+        return await (self._opened.__aexit__(*error) if hasattr(self._opened, "__aexit__") else self.aclose())
+
+    async def aclose(self) -> None:
+        close = getattr(self._stream, "aclose", None) or getattr(self._stream, "close", None)
+        if close and inspect.isawaitable(closing := close()):
+            await closing
+
+    close = aclose
+
+
+@overload
+def metered(stream: AsyncIterable[T], *, provider: object, **options: Unpack[Options]) -> AsyncMetered[T]: ...
+@overload
+def metered(stream: Iterable[T], *, provider: object, **options: Unpack[Options]) -> Metered[T]: ...
+@overload
+def metered(stream: object, *, provider: object, **options: Unpack[Options]) -> Any: ...
+def metered(stream: Any, *, provider: object, **options: Unpack[Options]) -> Any:
+    """Wrap a sync or async stream. Iterate it, or enter it, as before; then call `record()`."""
+    is_async = hasattr(stream, "__aiter__") or hasattr(stream, "__aenter__")
+    return (AsyncMetered if is_async else Metered)(stream, QuietMeter(provider, **options))
