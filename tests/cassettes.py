@@ -59,7 +59,11 @@ def _scrub_request(request):
     elif not (isinstance(body, str) and body.startswith("sha256:")):
         request.body = "upload"  # its multipart boundary is random
     url = urlsplit(request.uri)
-    request.uri, request.method, request.headers = f"{url.scheme}://{url.hostname}{url.path}", request.method.upper(), {}
+    request.uri, request.method, request.headers = (
+        f"{url.scheme}://{url.hostname}{url.path}",
+        request.method.upper(),
+        {},
+    )
     return request
 
 

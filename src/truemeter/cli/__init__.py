@@ -1,7 +1,11 @@
 """The `truemeter` command. Exit 0 when all is well, 1 when something needs review, 2 for invalid input."""
 
+import io
+import sys
+
 import typer
 
+from truemeter.cli import audit, fixture, providers, report, show
 from truemeter.cli.terminal import complain
 from truemeter.errors import TruemeterError
 
@@ -13,7 +17,13 @@ def _help() -> None:
     """Read LLM usage, price it exactly, and check it against the provider's report."""
 
 
+for _command in (show.show, report.report, audit.audit, providers.providers, fixture.fixture):
+    app.command()(_command)
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the figures
     try:
         app(prog_name="truemeter")
     except TruemeterError as error:

@@ -1,24 +1,35 @@
 """What every command shares: its options, its files, and output in which users' text stays text."""
 
+import csv
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Annotated, Any, Literal
 
 import typer
+from rich import box
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from truemeter.errors import InvalidInput, LimitExceeded
 from truemeter.limits import MAX_BODY_BYTES
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+ProviderOption = Annotated[str, typer.Option(help="Who served it: a name from `truemeter providers`, or a base URL.")]
+ModelOption = Annotated[str | None, typer.Option(help="The model, if the body does not name it.")]
+RatesOption = Annotated[Path | None, typer.Option(help="Rate cards, in TOML or JSON.")]
+ConventionOption = Annotated[
+    Literal["included", "additive"] | None, typer.Option(help="How a proxy that deviates counts its cache.")
+]
 
 
 def console(*, stderr: bool = False) -> Console:
     """A console that reads no markup, so that a model or tenant name cannot style the output."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 120
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 250
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
@@ -33,12 +44,55 @@ def cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def table(*headers: str) -> Table:
+    """A header that starts with `>` is aligned to the right. No cell is cut short: a figure folds instead."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        made.add_column(header.lstrip(">"), justify="right" if header.startswith(">") else "left", overflow="fold")
+    return made
+
+
+def number(count: int | None, absent: str = "not reported") -> Text:
+    return Text(absent, style="dim italic") if count is None else Text(f"{count:,}")
+
+
+def choices(given: list[str] | None, *allowed: str) -> list[str]:
+    """The values of `--by`, repeated or joined by commas."""
+    chosen = list(dict.fromkeys(name.strip().lower() for value in given or () for name in value.split(",")))
+    if unknown := [name for name in chosen if name not in allowed]:
+        raise InvalidInput(f"cannot group by {unknown[0]!r}: choose from {', '.join(allowed)}")
+    return chosen
+
+
+def print_csv(rows: list[dict[str, Any]], *, text: Sequence[str]) -> None:
+    """`text` names the columns that hold users' text."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows(list(row) for row in rows[:1])
+    for row in rows:
+        writer.writerow(cell(value) if key in text and value else value for key, value in row.items())
+
+
 def print_json(value: Any, *, indent: int | None = 2) -> None:
     print(json.dumps(value, indent=indent))
 
 
 def complain(message: object) -> None:
     print(f"truemeter: {plain(message)}", file=sys.stderr)
+
+
+def inputs(files: list[Path] | None) -> list[Path]:
+    if not files and sys.stdin.isatty():
+        raise InvalidInput("give a file, or pipe one in")
+    return files or [Path("-")]
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Name the file in an error about its content."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{'stdin' if str(path) == '-' else path}: {error}") from None
 
 
 @contextmanager

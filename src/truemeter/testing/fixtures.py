@@ -19,6 +19,8 @@ TOTALS = ("total_input_tokens", "fresh_input_tokens", "total_output_tokens")
 class Fixture(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    api: str
+    """The format that it is in."""
     origin: Literal["recorded", "reconstructed", "synthetic"]
     source: str = Field(pattern=r"\S")
     expect: dict[str, Any]
@@ -61,7 +63,7 @@ class Fixture(BaseModel):
         found = record.model_dump(mode="json")
         return [
             f"{name} is {found.get(name, 'no field of a record')}, not {wanted}"
-            for name, wanted in {"needs_review": False, **self.expect}.items()
+            for name, wanted in {"api": self.api, "needs_review": False, **self.expect}.items()
             if name not in found or found[name] != wanted
         ]
 

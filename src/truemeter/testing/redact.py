@@ -9,25 +9,26 @@ from typing import Any
 
 from truemeter.adapter import Adapter
 
-_LABELS = set(
-    """object type event_type role status finish_reason finishReason stop_reason stopReason blockReason category
-    model modelVersion model_version model_name invokedModelId service_tier serviceTier trafficType traffic_type
-    speed latency inference_geo modality ttl cache_type search_context_size""".split()
-)
-_STRUCTURE = set(
-    """id responseId event_id index done choices delta message response output content text action tools container
+_LABEL_KEYS = """
+    object type event_type role status finish_reason finishReason stop_reason stopReason blockReason category model
+    modelVersion model_version model_name gen_ai.request.model gen_ai.response.model invokedModelId service_tier
+    serviceTier trafficType traffic_type speed latency inference_geo modality ttl cache_type search_context_size
+"""
+_STRUCTURE_KEYS = """
+    id responseId event_id index done choices delta message response output content text action tools container
     stop_details content_block trigger candidates parts functionCall groundingMetadata webSearchQueries
-    imageSearchQueries groundingChunks maps urlContextMetadata promptFeedback interaction steps serverContent modelTurn
-    turnComplete toolCall setupComplete session audio transcription data embedding embeddings predictions results
-    tokenCount messageStart messageStop metadata performanceConfig trace promptRouter ResponseMetadata HTTPHeaders
-    generation outputText response_metadata attributes created created_at createTime error""".split()
-)
+    imageSearchQueries groundingChunks maps urlContextMetadata promptFeedback interaction steps serverContent
+    modelTurn turnComplete toolCall setupComplete session audio transcription data embedding embeddings predictions
+    results tokenCount messageStart messageStop metadata performanceConfig trace promptRouter ResponseMetadata
+    HTTPHeaders generation outputText response_metadata attributes created created_at createTime error
+"""
+_LABELS = set(_LABEL_KEYS.split())
 _USAGE = {"usage", "usage_metadata", "meta", "statistics", "svg_usage"}
 _OWNERS = re.compile(r"(?<=:)\d{12}(?=:)|(?<=projects/)[^/]+|(?<=accounts/)(?!fireworks/)[^/]+")
 
 
 def redact(payload: Any, adapter: Adapter) -> Any:
-    usage, structure = set(_USAGE), set(_STRUCTURE)
+    usage, structure = set(_USAGE), set(_STRUCTURE_KEYS.split())
     for served in adapter.serves:
         usage.update((served.format.keys[0], *served.all_beside))
         structure.update(served.format.keys)
@@ -45,7 +46,9 @@ def redact(payload: Any, adapter: Adapter) -> Any:
             return kept
         if isinstance(value, list):
             # Outside the usage, a list of numbers is an embedding or the prompt's token ids.
-            return [strip(item, key, in_usage, depth + 1) for item in value if in_usage or type(item) not in (int, float)]
+            return [
+                strip(item, key, in_usage, depth + 1) for item in value if in_usage or type(item) not in (int, float)
+            ]
         if not isinstance(value, str) or not value or key in ("created", "created_at", "createTime"):
             return value
         if key in _LABELS:

@@ -1,0 +1,20 @@
+"""`truemeter audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from truemeter.cli.terminal import JsonOption, about, print_json, read_bytes
+from truemeter.pricing import audit as core
+
+
+def audit(
+    file: Annotated[Path, typer.Argument(help="The audit's JSON, or - for stdin.")], _: JsonOption = True
+) -> None:
+    """Check the cost of one request in the cache-tier billing audit's format. It always prints JSON."""
+    data = read_bytes(file)
+    with about(file):
+        report = core.audit(data)
+    print_json(report)
+    raise typer.Exit(any(issue["severity"] == "review" for issue in report["issues"]))

@@ -1,0 +1,21 @@
+"""`truemeter providers`."""
+
+import typer
+
+from truemeter.cli.terminal import JsonOption, complain, console, plain, print_json, table
+from truemeter.testing.overview import cells, overview
+
+
+def providers(as_json: JsonOption = False) -> None:
+    """List each provider's formats, their conventions, the source for those, and the fixtures behind them."""
+    rows, faults = overview()
+    if as_json:
+        print_json(rows)
+    else:
+        listing = table("provider", "format", "cache", "reasoning", "fixtures", "source")
+        for row in rows:
+            listing.add_row(*map(plain, cells(row)))
+        console().print(listing)
+    for fault in faults:
+        complain(fault)
+    raise typer.Exit(bool(faults))

@@ -1,0 +1,105 @@
+"""`truemeter show`."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import RenderableType
+from rich.text import Text
+
+from truemeter.cli.terminal import (
+    ConventionOption,
+    JsonOption,
+    ModelOption,
+    ProviderOption,
+    RatesOption,
+    about,
+    console,
+    inputs,
+    number,
+    plain,
+    print_json,
+    read_bytes,
+    table,
+)
+from truemeter.money import digits
+from truemeter.pricing import Bill, load_rates, price, summary
+from truemeter.pricing.display import money
+from truemeter.record import UsageRecord
+from truemeter.registry import resolve
+from truemeter.saved import read_saved
+
+
+def show(
+    provider: ProviderOption,
+    files: Annotated[list[Path] | None, typer.Argument(help="JSON bodies or saved streams. Default: stdin.")] = None,
+    model: ModelOption = None,
+    rates: RatesOption = None,
+    service_tier: Annotated[str | None, typer.Option(help="The tier, such as batch, if the body lacks it.")] = None,
+    region: Annotated[str | None, typer.Option(help="The region, if the body lacks it.")] = None,
+    api: Annotated[str | None, typer.Option(help="The format of a bare usage object that fits two.")] = None,
+    cache_convention: ConventionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show each response's usage and its bill."""
+    resolve(provider)
+    book = load_rates(rates) if rates else None
+    shown = []
+    for path in inputs(files):
+        data = read_bytes(path)
+        with about(path):
+            usage = read_saved(
+                data,
+                provider=provider,
+                model=model,
+                service_tier=service_tier,
+                region=region,
+                api=api,
+                cache_convention=cache_convention,
+            )
+        shown.append((path, usage, price(usage, book)))
+    for path, usage, bill in shown:
+        if as_json:
+            stored = {"usage": usage.model_dump(mode="json"), "bill": bill.model_dump(mode="json")}
+            print_json({"file": str(path), **stored}, indent=None)
+        else:
+            for block in _blocks(path, usage, bill):
+                console().print(block)
+    raise typer.Exit(any(bill.needs_review for _, _, bill in shown))
+
+
+def _blocks(path: Path, usage: UsageRecord, bill: Bill) -> Iterator[RenderableType]:
+    facts = (usage.provider, usage.api, usage.model, usage.service_tier, usage.region, usage.status)
+    yield Text.assemble((plain(path), "bold"), "\n", plain(" · ".join(filter(None, facts))), "\n")
+    counts = table(">new", ">cached", ">written", ">output", ">reasoning")
+    fresh = number(usage.fresh_input_tokens, "not reported" if usage.reported_input_tokens is None else "unknown")
+    others = (usage.cache_read_tokens, usage.cache_write_tokens, usage.total_output_tokens, usage.reasoning_tokens)
+    counts.add_row(fresh, *map(number, others))
+    yield counts
+    yield f"\nconventions: cache {usage.cache_convention}, reasoning {usage.reasoning_convention}"
+    if usage.billable:
+        yield plain(f"billed on other counts: {usage.billable.reason}")
+    if bill.lines:
+        several = len({line.model for line in bill.lines}) > 1
+        lines = table("meter", *["model"] * several, ">quantity", ">rate", "basis", ">amount")
+        for line in bill.lines:
+            per = "/M" if not line.meter.startswith(("units.", "provider_adjustment")) else ""
+            lines.add_row(
+                plain(line.meter),
+                *[plain(line.model or "not named")] * several,
+                f"{Decimal(line.quantity):,f}",
+                "none" if line.rate is None else digits(line.rate) + per,
+                plain(line.basis),
+                "unknown" if line.amount is None else money(line.amount, bill.currency),
+            )
+        yield from ("", lines)
+    yield Text(f"\n{summary(usage, bill)}", style="bold")
+    if saved := bill.cache_savings:
+        effect = "saved {}" if saved > 0 else "cost {} more than no caching"
+        yield "the cache " + effect.format(money(saved.copy_abs(), bill.currency))
+    for finding in bill.findings:
+        style = "yellow" if finding.severity == "review" else "dim"
+        yield Text(plain(f"{finding.severity} [{finding.code}] {finding.message}"), style=style)
+    yield ""

@@ -1,0 +1,1 @@
+"""Totals a log of responses, for `truemeter report`."""

@@ -1,0 +1,122 @@
+"""Reads one line of a log, whichever of the known shapes it has."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from datetime import datetime
+from typing import IO, NamedTuple
+
+from truemeter.errors import InvalidInput, LimitExceeded, UnrecognizedPayload
+from truemeter.limits import MAX_BODY_BYTES
+from truemeter.normalizer import load_record, normalize
+from truemeter.record import UsageRecord
+from truemeter.wire import Json, parse_json, text, to_time, view
+
+
+class Entry(NamedTuple):
+    usage: UsageRecord
+    tenant: str | None
+    call: tuple[object, ...] | None
+    """What two lines about the same call have in common. None where the line gives no way to tell."""
+
+
+def numbered(file: IO[bytes]) -> Iterator[tuple[int, bytes | InvalidInput]]:
+    """Each line that is not blank, from a plain or gzipped file, or what is wrong with it."""
+    buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
+    start = buffered.peek(2)[:2]
+    if start in (b"\xff\xfe", b"\xfe\xff"):
+        raise InvalidInput("it is UTF-16 text: save it as UTF-8")
+    source = gzip.GzipFile(fileobj=buffered) if start == b"\x1f\x8b" else buffered
+    number = 0
+    try:
+        while line := source.readline(MAX_BODY_BYTES + 1):
+            number += 1
+            if len(line) > MAX_BODY_BYTES:
+                # Its end could be any distance away, above all in a gzipped file.
+                limit = MAX_BODY_BYTES // 2**20
+                yield number, LimitExceeded(f"it is longer than the limit of {limit} MiB; the rest is not read")
+                return
+            if not line.isspace():
+                yield number, line
+    except (OSError, EOFError, zlib.error) as error:
+        yield number + 1, InvalidInput(f"the rest of the file cannot be read: {error}")
+
+
+def read_line(data: bytes, provider: str | None) -> Entry | None:
+    """None for a line that is about no billed call, such as a user's message or a failed batch request."""
+    line = parse_json(data)
+    if not isinstance(line, dict):
+        raise UnrecognizedPayload("it is not a JSON object: a log has one object on each line")
+    tenant = str(line["tenant"]) if type(line.get("tenant")) is int else text(line.get("tenant"))
+    for stored in (line, line.get("usage"), line.get("record")):
+        if isinstance(stored, dict) and "schema_version" in stored and "cache_convention" in stored:
+            return _entry(load_record(stored), tenant, line, dated_by_line=False)
+    unwrapped = _unwrap(line)
+    if unwrapped is None:
+        return None
+    response, implied, is_batch = unwrapped
+    wrapped = response is not line
+    # OpenRouter's own bodies have a `provider` too, which names its upstream.
+    provider = (text(line.get("provider")) if wrapped else None) or provider or implied
+    if provider is None:
+        if _is_chatter(line):
+            return None
+        raise InvalidInput("it names no provider: pass --provider")
+    stated: Json = line if wrapped else {}
+    when: datetime | None = to_time(stated.get("timestamp") or stated.get("created_at"))
+    try:
+        usage = normalize(
+            response,
+            provider=provider,
+            model=text(stated.get("model")),
+            created_at=when,
+            service_tier="batch" if is_batch else text(stated.get("service_tier")),
+            region=text(stated.get("region")),
+        )
+    except UnrecognizedPayload:
+        if _is_chatter(line):
+            return None
+        raise
+    return _entry(usage, tenant, stated, dated_by_line=usage.created_at == when)
+
+
+def _unwrap(line: Json) -> tuple[object, str | None, bool] | None:
+    """The response, the provider that the line's shape implies, and whether it ran in a batch."""
+    if "custom_id" in line and "result" in line:
+        result = view(line["result"])
+        failed = result.get("type") in ("errored", "canceled", "expired")
+        return None if failed else (result.get("message"), "anthropic", True)
+    if "custom_id" in line and ("response" in line or "error" in line):
+        response = view(line.get("response"))
+        failed = line.get("error") or response.get("status_code", 200) != 200
+        return None if failed else (response.get("body"), "openai", True)
+    if line.get("outcome") in ("rejected", "not_sent"):
+        return None
+    if isinstance(line.get("response"), dict) or ("provider" in line and "response" in line and "done" not in line):
+        return line["response"], None, False
+    message = line.get("message")
+    # Cohere's and Ollama's own bodies have a `message` too, with the usage beside it.
+    if isinstance(message, dict) and line.keys().isdisjoint(("usage", "done")):
+        model = text(message.get("model")) or ""
+        if message.get("role") in ("user", "system", "tool") or model == "<synthetic>":
+            return None
+        return message, "anthropic" if model.startswith("claude") and "choices" not in message else None, False
+    return line, None, False
+
+
+def _is_chatter(line: Json) -> bool:
+    """An agent's log has typed lines that are about no call, such as summaries."""
+    return isinstance(line.get("type"), str) and line.keys().isdisjoint(("usage", "message", "response", "error"))
+
+
+def _entry(usage: UsageRecord, tenant: str | None, line: Json, *, dated_by_line: bool) -> Entry:
+    stated = text(line.get("attempt_id") or line.get("requestId") or line.get("request_id") or line.get("custom_id"))
+    if usage.response_id is None:
+        return Entry(usage, tenant, None)
+    call: tuple[object, ...] = (usage.provider, usage.response_id, usage.model, tenant, stated)
+    if stated is None:
+        # An id alone does not tell: local servers reuse short ones. One call has one input and one start.
+        started = None if dated_by_line else usage.created_at
+        call += (usage.reported_input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, started)
+    return Entry(usage, tenant, call)
