@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from truemeter.cli import audit, fixture, providers, report, show
+from truemeter.cli import audit, fixture, ledger, providers, reconcile, report, show
 from truemeter.cli.terminal import complain
 from truemeter.errors import TruemeterError
 
@@ -17,7 +17,17 @@ def _help() -> None:
     """Read LLM usage, price it exactly, and check it against the provider's report."""
 
 
-for _command in (show.show, report.report, audit.audit, providers.providers, fixture.fixture):
+for _command in (
+    show.show,
+    report.report,
+    audit.audit,
+    reconcile.reconcile,
+    ledger.explain,
+    ledger.unresolved,
+    ledger.totals,
+    providers.providers,
+    fixture.fixture,
+):
     app.command()(_command)
 
 

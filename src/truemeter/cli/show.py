@@ -82,19 +82,7 @@ def _blocks(path: Path, usage: UsageRecord, bill: Bill) -> Iterator[RenderableTy
     if usage.billable:
         yield plain(f"billed on other counts: {usage.billable.reason}")
     if bill.lines:
-        several = len({line.model for line in bill.lines}) > 1
-        lines = table("meter", *["model"] * several, ">quantity", ">rate", "basis", ">amount")
-        for line in bill.lines:
-            per = "/M" if not line.meter.startswith(("units.", "provider_adjustment")) else ""
-            lines.add_row(
-                plain(line.meter),
-                *[plain(line.model or "not named")] * several,
-                f"{Decimal(line.quantity):,f}",
-                "none" if line.rate is None else digits(line.rate) + per,
-                plain(line.basis),
-                "unknown" if line.amount is None else money(line.amount, bill.currency),
-            )
-        yield from ("", lines)
+        yield from ("", bill_lines(bill))
     yield Text(f"\n{summary(usage, bill)}", style="bold")
     if saved := bill.cache_savings:
         effect = "saved {}" if saved > 0 else "cost {} more than no caching"
@@ -103,3 +91,19 @@ def _blocks(path: Path, usage: UsageRecord, bill: Bill) -> Iterator[RenderableTy
         style = "yellow" if finding.severity == "review" else "dim"
         yield Text(plain(f"{finding.severity} [{finding.code}] {finding.message}"), style=style)
     yield ""
+
+
+def bill_lines(bill: Bill) -> RenderableType:
+    several = len({line.model for line in bill.lines}) > 1
+    lines = table("meter", *["model"] * several, ">quantity", ">rate", "basis", ">amount")
+    for line in bill.lines:
+        per = "/M" if not line.meter.startswith(("units.", "provider_adjustment")) else ""
+        lines.add_row(
+            plain(line.meter),
+            *[plain(line.model or "not named")] * several,
+            f"{Decimal(line.quantity):,f}",
+            "none" if line.rate is None else digits(line.rate) + per,
+            plain(line.basis),
+            "unknown" if line.amount is None else money(line.amount, bill.currency),
+        )
+    return lines

@@ -1,0 +1,15 @@
+"""What the ledger raises. In each case the call has changed nothing, unless its message says otherwise."""
+
+from truemeter.errors import TruemeterError
+
+
+class BudgetExceeded(TruemeterError):
+    """The reservation does not fit in what is left of the tenant's budget."""
+
+
+class LedgerConflict(TruemeterError):
+    """The call contradicts what the ledger already holds."""
+
+
+class LedgerUnavailable(TruemeterError):
+    """The database is down, full or locked. The call was not acknowledged, and is safe to repeat."""

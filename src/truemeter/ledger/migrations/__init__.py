@@ -1,0 +1,1 @@
+"""Alembic migrations. `Ledger` runs them when it opens a database."""

@@ -1,0 +1,95 @@
+"""The ledger's side of the comparison: its attempts as figures by day, model and token class."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from decimal import Decimal
+
+from truemeter.ledger.reconcile.rows import CLASSES, FEES, Figure, model_key
+from truemeter.ledger.views import Entry
+from truemeter.money import EXACT, ZERO
+from truemeter.record import Counts
+
+Cell = tuple[str, str, str]
+"""A measure, a model and a token class."""
+_METERS = {"reasoning": "output", "tool_input": "input"}
+
+
+@dataclass
+class Day:
+    figures: dict[Cell, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+    late: dict[Cell, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+    """The share that came within the billing delay of the day's end."""
+    by_hand: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+    """Resolutions and corrections, by model. They have no token class."""
+    unknown: list[tuple[str, Decimal | None]] = field(default_factory=list)
+    """The model and the most that it can have cost, for each attempt that has no settled usage."""
+    retried: set[str] = field(default_factory=set)
+    """The models on which one task, or one response, was booked more than once with the same input."""
+    requests: int = 0
+    incomplete: int = 0
+
+
+def by_day(entries: Iterable[Entry], provider: str | None, delay: timedelta, *, priority_cost: bool) -> dict[date, Day]:
+    days: dict[date, Day] = defaultdict(Day)
+    seen: set[int] = set()
+    for entry in entries:
+        if provider and entry.provider not in (provider, None):
+            continue
+        today, model, usage = entry.occurred_at.date(), model_key(entry.model), entry.usage
+        if today not in days:
+            seen.clear()
+        day = days[today]
+        settled = entry.bill.total if entry.state == "settled" and entry.bill else None
+        day.by_hand[model] = EXACT.add(
+            day.by_hand[model], EXACT.subtract(entry.spent, ZERO if settled is None else settled)
+        )
+        if entry.state == "released":
+            continue
+        day.requests += 1
+        day.incomplete += usage is None or usage.status != "complete"
+        if usage is None or settled is None:
+            held = max(event.reserved for event in entry.events)
+            ceiling = entry.bill.high if entry.bill and entry.bill.high is not None else None
+            day.unknown.append((model, held if ceiling is None and entry.events[0].kind == "reserve" else ceiling))
+            continue
+        marks = {
+            hash((name, model, usage.total_input_tokens))
+            for name in (entry.task_id, entry.request_id, usage.response_id)
+            if name
+        }
+        if marks & seen:
+            day.retried.add(model)
+        seen |= marks
+        is_late = (entry.occurred_at + delay).date() > today
+        for measure, name, token_class, value in _figures(entry):
+            if measure == "tokens" or priority_cost or usage.service_tier != "priority":
+                for sums in (day.figures, day.late) if is_late else (day.figures,):
+                    sums[measure, name, token_class] = EXACT.add(sums[measure, name, token_class], value)
+    return days
+
+
+def _figures(entry: Entry) -> Iterator[Figure]:
+    assert entry.usage and entry.bill
+    usage = entry.usage
+    pieces: list[tuple[str | None, Counts]] = [
+        (part.model, part.billable or part) for part in usage.parts if part.billed
+    ]
+    for model, counts in pieces or [(usage.model, usage.billable or usage)]:
+        tokens = (
+            counts.fresh_input_tokens,
+            counts.cache_read_tokens,
+            counts.net_write_tokens,
+            counts.total_output_tokens,
+        )
+        for token_class, count in zip(CLASSES, tokens, strict=True):
+            if count:
+                yield Figure("tokens", model_key(model or entry.model), token_class, Decimal(count))
+    for line in entry.bill.lines:
+        meter = line.meter.partition(".")[0]
+        meter = _METERS.get(meter, meter)
+        if line.amount:
+            yield Figure(
+                "money", model_key(line.model or entry.model), meter if meter in CLASSES else FEES, line.amount
+            )

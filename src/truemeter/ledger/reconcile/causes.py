@@ -1,0 +1,62 @@
+"""Names the likely cause of one model's differences on one day, from their pattern across the token classes."""
+
+from decimal import Decimal
+from typing import Literal
+
+from truemeter.ledger.reconcile.booked import Day
+from truemeter.ledger.reconcile.rows import ALL
+from truemeter.money import ZERO
+
+Cause = Literal[
+    "missing-cache-class",
+    "changed-price",
+    "retry-counted-twice",
+    "unresolved-attempts",
+    "bypassed-ledger",
+    "missing-from-export",
+    "export-incomplete",
+    "unexplained",
+]
+Gaps = dict[str, Decimal]
+"""The provider's figure less the ledger's, for each token class in which they differ."""
+
+_CACHE = {"cache_read", "cache_write"}
+
+
+def of_tokens(gaps: Gaps, day: Day, model: str, worth: Decimal | None) -> Cause:
+    """`worth` is the money that the differences come to, where that is known."""
+    if gaps.keys() & _CACHE and "output" not in gaps:
+        # The cache was booked as fresh input, or under an additive convention was not booked at all.
+        dropped = gaps.keys() <= _CACHE and min(gaps.values()) > 0
+        if dropped or sum(gaps.values()) == 0:
+            return "missing-cache-class"
+    return _by_direction(gaps, day, model, worth)
+
+
+def of_money(gaps: Gaps, booked: dict[str, Decimal], day: Day, model: str) -> Cause:
+    """For an export with no token counts, where a price and a quantity are harder to tell apart."""
+    more_cache = any(gaps.get(name, ZERO) > 0 for name in _CACHE)
+    if more_cache and "output" not in gaps and gaps.get("input", ZERO) <= 0:
+        return "missing-cache-class"
+    cause = _by_direction(gaps, day, model, sum(gaps.values(), ZERO))
+    if cause in ("retry-counted-twice", "unresolved-attempts") or not all(booked.get(name) for name in gaps):
+        return cause
+    # More or fewer requests move every class, each by its own share. A price moves some classes, or all alike.
+    shares = [gap / booked[name] for name, gap in gaps.items()]
+    alike = max(shares) - min(shares) <= abs(shares[0]) / 100
+    return "changed-price" if alike or cause == "unexplained" or not {"input", "output"} <= gaps.keys() else cause
+
+
+def _by_direction(gaps: Gaps, day: Day, model: str, worth: Decimal | None) -> Cause:
+    if max(gaps.values()) < 0:
+        return (
+            "retry-counted-twice" if model in day.retried or (model == ALL and day.retried) else "missing-from-export"
+        )
+    if min(gaps.values()) < 0:
+        return "unexplained"
+    ceilings = [ceiling for name, ceiling in day.unknown if ALL in (name, model) or name == model]
+    known = [ceiling for ceiling in ceilings if ceiling is not None]
+    # A cost can pass its reservation, but hardly twice over.
+    if ceilings and (worth is None or len(known) < len(ceilings) or worth <= 2 * sum(known)):
+        return "unresolved-attempts"
+    return "bypassed-ledger"

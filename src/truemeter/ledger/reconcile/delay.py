@@ -1,0 +1,30 @@
+"""Which days' differences a billing delay explains: what is short on one day turns up on the next."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from truemeter.money import ZERO
+
+
+def explained(gaps: Sequence[Decimal], late: Sequence[Decimal], slack: Decimal, delay_days: int) -> set[int]:
+    """The indexes of the days that are explained, for one model and token class.
+
+    `gaps` is the provider's figure less the ledger's. `late[0]` is what may have spilled into the window, and
+    `late[n + 1]` what may spill out of day n. A run of days is explained if the amount that is owed stays within
+    those, and is either paid off or still owed when the window ends.
+    """
+    days: set[int] = set()
+    start = 0
+    while start < len(gaps):
+        least, most = ZERO, late[0] if start == 0 else ZERO  # what can be owed
+        settled_to, quiet = start, 0
+        for index in range(start, len(gaps)):
+            least, most = max(least - gaps[index], -slack), min(most - gaps[index], late[index + 1] + slack)
+            quiet = quiet + 1 if abs(gaps[index]) <= slack and least > slack else 0
+            if least > most or quiet >= delay_days:
+                break
+            if least <= slack or index == len(gaps) - 1:
+                settled_to = index + 1
+        days.update(range(start, settled_to))
+        start = settled_to + 1 if settled_to == start else settled_to
+    return days
