@@ -1,5 +1,6 @@
 """Reads a file that holds one call: a JSON body, or a stream as it came off the wire."""
 
+import re
 from typing import Any, Unpack
 
 from truemeter import framing
@@ -22,6 +23,8 @@ def _is_stream(data: bytes) -> bool:
         raise UnrecognizedPayload("it is empty")
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UnrecognizedPayload("it is UTF-16 text: save it as UTF-8")
+    if re.fullmatch(rb"\[[\s\]]*", data):
+        raise UnrecognizedPayload("it has no events")
     if data[:1] != b"{":
         return True
     values = frames.events(data)

@@ -28,16 +28,15 @@ def details(group: str) -> Rows:
     return Rows(group, "modality", "tokenCount", _MODALITIES)
 
 
-INPUT_FIELDS: dict[str, Meaning] = {
+FIELDS: dict[str, Meaning] = {
     "promptTokenCount": "input",
     "totalTokenCount": "total",
     "promptTokensDetails": details("input"),
     "serviceTier": Converted("service_tier", _tier),
     "trafficType": Converted("service_tier", _tier),
-}
-FIELDS: dict[str, Meaning] = {
-    **INPUT_FIELDS,
     "candidatesTokenCount": "output",
+    "responseTokenCount": "output",
+    "responseTokensDetails": details("output"),
     "cachedContentTokenCount": "cache_read",
     "thoughtsTokenCount": "reasoning",
     "toolUsePromptTokenCount": "tool_input",

@@ -2,7 +2,7 @@
 
 from truemeter.adapter import Format, Ignored, Json, Reading, each, to_count, view
 from truemeter_adapters.formats import gemini_common
-from truemeter_adapters.formats.gemini_common import INPUT_FIELDS, KEYS, details, wire
+from truemeter_adapters.formats.gemini_common import FIELDS, KEYS, details, wire
 
 
 def _is_body(body: Json) -> bool:
@@ -29,7 +29,7 @@ def _refine(reading: Reading, body: Json) -> None:
 FORMAT = Format(
     name="gemini.embeddings",
     fields={
-        **INPUT_FIELDS,
+        **FIELDS,
         "promptTokenDetails": details("input"),
         "statistics": Ignored("each embedding's token_count, which is added up into the input"),
     },

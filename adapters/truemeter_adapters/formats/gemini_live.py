@@ -1,7 +1,7 @@
 """Gemini's Live API. Each turn of a session has its own usage."""
 
 from truemeter.adapter import Calls, Format, Json
-from truemeter_adapters.formats.gemini_common import FIELDS, KEYS, details, grounding, prepare, refine, usage_keys, wire
+from truemeter_adapters.formats.gemini_common import FIELDS, KEYS, grounding, prepare, refine, usage_keys, wire
 
 _EVENT_KEYS = {"setupComplete", "serverContent", "toolCall", "toolCallCancellation", "sessionResumptionUpdate"}
 
@@ -37,7 +37,7 @@ def _fold(calls: Calls, event: Json) -> None:
 
 FORMAT = Format(
     name="gemini.live",
-    fields={**FIELDS, "responseTokenCount": "output", "responseTokensDetails": details("output")},
+    fields=FIELDS,
     is_body=_is_body,
     is_usage=_is_usage,
     is_event=_is_event,

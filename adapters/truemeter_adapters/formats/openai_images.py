@@ -32,7 +32,7 @@ def _is_body(body: Json) -> bool:
     return body.get("object") is None and "created" in body and "data" in body
 
 
-def _is_usage(usage: Json) -> bool:
+def is_usage(usage: Json) -> bool:
     details = view(usage.get("input_tokens_details"))
     return "image_tokens" in details and "cached_tokens" not in details
 
@@ -60,7 +60,7 @@ FORMAT = Format(
     name="openai.images",
     fields={**FIELDS, "svg_usage": Ignored("read as a part, with SVG")},
     is_body=_is_body,
-    is_usage=_is_usage,
+    is_usage=is_usage,
     is_event=_is_event,
     beside=("svg_usage",),
     refine=_refine,

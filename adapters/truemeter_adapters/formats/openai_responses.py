@@ -43,7 +43,7 @@ def _is_body(body: Json) -> bool:
 def _is_usage(usage: Json) -> bool:
     if not ("input_tokens" in usage or "output_tokens" in usage) or not _FOREIGN.isdisjoint(usage):
         return False
-    return "thinking_tokens" not in view(usage.get("output_tokens_details"))
+    return "thinking_tokens" not in view(usage.get("output_tokens_details")) and not openai_images.is_usage(usage)
 
 
 def _is_event(event: Json) -> bool:

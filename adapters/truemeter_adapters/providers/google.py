@@ -19,7 +19,13 @@ adapter = Adapter(
     hosts=["generativelanguage.googleapis.com"],
     serves=[
         Serves(gemini_generate.FORMAT, cache="included", reasoning="additive", source=_SOURCE),
-        Serves(gemini_embeddings.FORMAT, cache="included", reasoning="additive", source=_SOURCE),
+        Serves(
+            gemini_embeddings.FORMAT,
+            cache="included",
+            reasoning="additive",
+            source=_SOURCE,
+            never_reports=("cache", "reasoning"),
+        ),
         Serves(gemini_interactions.FORMAT, cache="included", reasoning="additive", source=_SOURCE),
         Serves(
             gemini_live.FORMAT,

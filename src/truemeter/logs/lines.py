@@ -10,7 +10,9 @@ from typing import IO, NamedTuple
 from truemeter.errors import InvalidInput, LimitExceeded, UnrecognizedPayload
 from truemeter.limits import MAX_BODY_BYTES
 from truemeter.normalizer import load_record, normalize
+from truemeter.recognize import as_body
 from truemeter.record import UsageRecord
+from truemeter.registry import resolve
 from truemeter.wire import Json, parse_json, text, to_time, view
 
 
@@ -58,7 +60,10 @@ def read_line(data: bytes, provider: str | None) -> Entry | None:
     response, implied, is_batch = unwrapped
     wrapped = response is not line
     # OpenRouter's own bodies have a `provider` too, which names its upstream.
-    provider = (text(line.get("provider")) if wrapped else None) or provider or implied
+    named = text(line.get("provider")) if wrapped else None
+    if implied and provider and not named and not as_body(resolve(provider)[0], view(response), None):
+        provider = None  # one log can hold raw responses of one provider and wrapped ones of another
+    provider = named or provider or implied
     if provider is None:
         if _is_chatter(line):
             return None

@@ -4,7 +4,6 @@ It keeps what it knows to be structure and drops the rest, so that a field it ha
 """
 
 import re
-from itertools import groupby
 from typing import Any
 
 from truemeter.adapter import Adapter
@@ -61,4 +60,9 @@ def redact(payload: Any, adapter: Adapter) -> Any:
     if isinstance(payload, dict):
         return strip(payload, "", False, 0)
     events = (adapter.unwrap(event) if adapter.unwrap and isinstance(event, dict) else event for event in payload)
-    return [event for event, _ in groupby(strip(event, "", False, 0) for event in events)]
+    kept: list[Any] = []
+    for event in (strip(event, "", False, 0) for event in events):
+        # A long answer's deltas are all alike now. Two alike events with usage may be two calls.
+        if kept[-1:] != [event] or re.search(r"usage\w*': \{|_count'|\.created'", str(event), re.IGNORECASE):
+            kept.append(event)
+    return kept

@@ -1,4 +1,4 @@
-"""`watch`. The private attributes of the three SDKs are named here alone, and a test fails when they move."""
+"""`watch`. It reaches into private attributes of the three SDKs, and tests with the real ones fail when those move."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

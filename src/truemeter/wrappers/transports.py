@@ -14,10 +14,14 @@ from truemeter.wrappers.tap import Request, Tap, Watcher
 def watched_httpx(http: Any, watcher: Watcher) -> Any:
     """A twin of an httpx client. It shares all of its state, so other users of the original are not watched."""
     original, watchers = getattr(http, "truemeter", (http, ()))
+    return _twin(original, with_watcher(watchers, watcher))
+
+
+def _twin(original: Any, watchers: Sequence[Watcher]) -> Any:
     kind: Any = type(original)
     twin: Any = object.__new__(_twin_class(kind))
     twin.__dict__ = original.__dict__
-    twin.truemeter = original, with_watcher(watchers, watcher)
+    twin.truemeter = original, watchers
     return twin
 
 
@@ -58,6 +62,8 @@ def _twin_class(base: Any) -> type:
         "__del__": lambda _: None,  # an SDK's client closes the pool when it is dropped, and the pool is the original's
         "_send_single_request": asend if hasattr(base, "aclose") else send,
     }
+    if hasattr(base, "_client_for_running_loop"):  # Google's async client sends through one more for each event loop
+        members["_client_for_running_loop"] = lambda self: _twin(base._client_for_running_loop(self), self.truemeter[1])
     return type(base.__name__, (base,), members)
 
 

@@ -20,7 +20,9 @@ def explained(gaps: Sequence[Decimal], late: Sequence[Decimal], slack: Decimal, 
         settled_to, quiet = start, 0
         for index in range(start, len(gaps)):
             least, most = max(least - gaps[index], -slack), min(most - gaps[index], late[index + 1] + slack)
-            quiet = quiet + 1 if abs(gaps[index]) <= slack and least > slack else 0
+            # A day that matches has paid nothing back, unless as much spilled out of it as into it.
+            matches = abs(gaps[index]) <= slack / 2 and most < late[index + 1] - slack
+            quiet = quiet + 1 if least > slack and (matches or not gaps[index]) else 0
             if least > most or quiet >= delay_days:
                 break
             if least <= slack or index == len(gaps) - 1:

@@ -35,7 +35,9 @@ _ANTHROPIC = {
     ),
     "output": ("output_tokens", "usage_output_tokens"),
 }
-_PLAIN: dict[str, tuple[str, ...]] = {name: (f"{'fresh_input' if name == 'input' else name}_tokens",) for name in CLASSES}
+_PLAIN: dict[str, tuple[str, ...]] = {
+    name: (f"{'fresh_input' if name == 'input' else name}_tokens",) for name in CLASSES
+}
 AMOUNT_COLUMNS = ("amount_value", "cost_usd", "cost", "quantity", "amount", "list_amount", "list_price_usd")
 
 

@@ -1,0 +1,143 @@
+"""The cassettes, replayed through the real SDKs with the network blocked."""
+
+import json
+import os
+import shutil
+import uuid
+
+import pytest
+
+import truemeter as tm
+from tests import cassettes, record, wire
+from tests.loopback import Loopback, json_reply
+from truemeter import registry
+from truemeter.testing import load_fixtures
+
+CASES = [
+    f
+    for name in ("openai", "anthropic", "google", "llamacpp")
+    for f in load_fixtures(registry.resolve(name)[0])
+    if f.cassette
+]
+METERS = {
+    "total_input_tokens",
+    "fresh_input_tokens",
+    "total_output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "modalities",
+    "cache_write_by_ttl",
+    "units",
+    "status",
+}
+
+
+@pytest.fixture
+def vcr_config():
+    return cassettes.VCR_CONFIG
+
+
+@pytest.fixture
+def vcr_cassette_dir(case):
+    return str(case.path.parent)
+
+
+@pytest.fixture
+def default_cassette_name(case):
+    return case.path.stem
+
+
+@pytest.fixture
+def case():
+    """For the tests that replay nothing."""
+    return CASES[0]
+
+
+def read(result, provider, **options):
+    return (tm.normalize_stream if isinstance(result, list) else tm.normalize)(result, provider=provider, **options)
+
+
+@pytest.mark.vcr
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.path.parent.name}/{case.path.stem}")
+def test_the_sdks_objects_and_their_dumps_give_the_same_meters(case, vcr):
+    provider = case.path.parent.name
+    result = cassettes.make_call(case.call, "dummy-key", "http://127.0.0.1:9")
+    assert vcr.play_count == 1
+    usage, from_the_wire = read(result, provider, **case.options), read(case.payload(), provider, **case.options)
+    assert case.differences(usage) == []
+    # Google's SDK drops an embedding's modalities, which the wire spells another way than its type does.
+    kept = METERS - {"modalities"} if case.api == "gemini.embeddings" else METERS
+    assert usage.model_dump(include=kept) == from_the_wire.model_dump(include=kept)
+    if isinstance(result, list):
+        forms = [[event.model_dump() for event in result]]
+    else:
+        bare = getattr(result, "usage", None) or result.usage_metadata
+        forms = [result.model_dump(), result.model_dump_json(), bare, bare.model_dump()]
+        assert from_the_wire.raw.keys() - {"promptTokenDetails"} <= usage.raw.keys()
+    for form in forms:
+        assert read(form, provider, **case.options).model_dump(include=METERS) == usage.model_dump(include=METERS)
+
+
+@pytest.mark.parametrize("cache", ["cold", "warm"])
+def test_llama_cpp_reports_one_workload_in_both_conventions(cache):
+    cases = [case for case in CASES if case.path.parent.name == "llamacpp" and cache in case.path.stem]
+    records = [read(case.payload(), "llamacpp") for case in cases]
+    assert len(cases) == 6 and {case.origin for case in cases} == {"recorded"}
+    assert {each.cache_convention for each in records} == {"included", "additive"}
+    assert len({(each.total_input_tokens, each.fresh_input_tokens, each.cache_read_tokens) for each in records}) == 1
+    assert len({each.reported_input_tokens for each in records}) == (2 if cache == "warm" else 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        (
+            "openai/chat",
+            wire.chat({"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}}),
+        ),
+        ("anthropic/cached", wire.message({"input_tokens": 5, "output_tokens": 2, "cache_read_input_tokens": 4})),
+        (
+            "google/generate-content",
+            wire.gemini({"promptTokenCount": 9, "candidatesTokenCount": 2, "cachedContentTokenCount": 4}),
+        ),
+    ],
+)
+def test_recording_again_writes_new_totals_and_no_key_or_cookie(tmp_path, name, body):
+    path = tmp_path / "case.json"
+    shutil.copy(record.FIXTURES / f"{name}.json", path)
+    headers = {"set-cookie": "session=secret-cookie", "openai-organization": "secret-org"}
+    with Loopback(json_reply(body, headers=headers), json_reply(body, headers=headers, gzip=True)) as server:
+        record.record_again(path, "secret-key", server.url)
+    assert "secret-key" in str(server.requests[1]["headers"])
+    written = json.loads(path.read_text())
+    assert written["expect"] == {"total_input_tokens": 9, "fresh_input_tokens": 5, "total_output_tokens": 2}
+    cassette = (tmp_path / written["cassette"]).read_text()
+    assert "Paris" in cassette and "secret" not in cassette and "!!binary" not in cassette
+
+
+def test_a_response_that_repeats_the_key_is_not_saved(tmp_path):
+    shutil.copy(record.FIXTURES / "openai/chat.json", tmp_path)
+    with Loopback(json_reply(wire.chat(None, "secret-key"))) as server, pytest.raises(SystemExit, match="not saved"):
+        record.record(tmp_path / "chat.json", "secret-key", server.url)
+    assert not list(tmp_path.glob("*.yaml"))
+
+
+@pytest.mark.skipif("TRUEMETER_LIVE_URL" not in os.environ, reason="no live server: set TRUEMETER_LIVE_URL")
+@pytest.mark.block_network(allowed_hosts=[".*"])
+@pytest.mark.parametrize("suffix", ["", "-stream"])
+def test_a_live_server_gives_the_same_totals_on_each_endpoint(suffix):
+    url, key = os.environ["TRUEMETER_LIVE_URL"].removesuffix("/v1"), os.getenv("TRUEMETER_LIVE_KEY", "not-a-key")
+    provider, model = os.getenv("TRUEMETER_LIVE_PROVIDER", "llamacpp"), os.getenv("TRUEMETER_LIVE_MODEL", "smol")
+    calls = {case.path.stem: case.call for case in CASES if case.path.parent.name == "llamacpp"}
+    nonce = uuid.uuid4().hex
+
+    def ask(api):
+        call = json.loads(json.dumps(calls[f"{api}-warm{suffix}"]).replace("$SHORT", f"{nonce} $SHORT"))
+        call["args"]["model"] = model
+        return read(cassettes.make_call(call, key, url), provider)
+
+    cold, *warm = (ask(api) for api in ("chat", "chat", "responses", "messages"))
+    assert not any(each.needs_review for each in (cold, *warm))
+    assert len({each.total_input_tokens for each in (cold, *warm)}) == 1
+    assert len({each.fresh_input_tokens for each in warm}) == 1 and warm[0].fresh_input_tokens < cold.fresh_input_tokens

@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+from tests import wire
+from truemeter import registry
+from truemeter.testing import load_fixtures
+
+SECRET = {"type": "tool_use", "id": "secret-id", "name": "secret", "input": {"secret key": 4111111111111111}}
+BODY = wire.message(
+    {"input_tokens": 600, "output_tokens": 50, "cache_read_input_tokens": 400},
+    id="secret-id",
+    content=[{"type": "text", "text": "secret"}, SECRET],
+)
+
+
+@pytest.fixture
+def make(cli, tmp_path):
+    def make(data, total_input=1000):
+        (tmp_path / "saved").write_bytes(data)
+        names = ("--provider", "anthropic", "--name", "case", "--origin", "synthetic", "--source", "this test")
+        totals = ("--total-input", total_input, "--fresh-input", 600, "--total-output", 50)
+        return cli("fixture", tmp_path / "saved", "--dir", tmp_path, *names, *totals)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "data", [json.dumps(BODY).encode(), wire.sse(wire.message_events(BODY, 500))], ids=["body", "stream"]
+)
+def test_it_keeps_the_usage_and_nothing_private(make, tmp_path, data):
+    assert make(data).code == 0
+    text = (tmp_path / "anthropic/case.json").read_text()
+    assert "secret" not in text and "4111" not in text and len(text) < 3000
+    adapter = registry.resolve("anthropic")[0]
+    assert [fixture.read(adapter).cache_read_tokens for fixture in load_fixtures(adapter, tmp_path)] == [400]
+    assert (make(data).code, (tmp_path / "anthropic/case.json").read_text()) == (2, text)
+
+
+def test_the_expectation_is_the_contributors_and_not_the_adapters(make, tmp_path):
+    made = make(json.dumps(BODY).encode(), total_input=600)
+    assert made.code == 1 and "total_input_tokens is 1000, not 600" in made.err
+    assert json.loads((tmp_path / "anthropic/case.json").read_text())["expect"]["total_input_tokens"] == 600

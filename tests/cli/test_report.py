@@ -1,0 +1,139 @@
+import csv
+import gzip
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+import truemeter as tm
+from tests import wire
+from tests.cli.test_show import EXAMPLES, HOSTILE
+
+CARDS = """
+[[cards]]
+input = "30"
+output = "60"
+cache_read = "5"
+service_tiers = { batch = "0.5" }
+tiers = [{ min_input_tokens = 1400, input = "60", output = "90", cache_read = "10" }]
+
+[[cards]]
+model = "european"
+currency = "EUR"
+input = "1"
+cache_read = "1"
+"""
+CHAT = wire.chat({"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 400}})
+
+
+def claude(output=0, fresh=600, id="msg_1"):
+    return wire.message({"input_tokens": fresh, "output_tokens": output, "cache_read_input_tokens": 400}, id=id)
+
+
+@pytest.fixture
+def report(cli, tmp_path):
+    (tmp_path / "rates.toml").write_text(CARDS)
+
+    def run(lines, *options, pack=bytes):
+        text = "\r\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines)
+        (tmp_path / "log").write_bytes(pack(text.encode("utf-8-sig")))
+        result = cli("report", tmp_path / "log", "--rates", tmp_path / "rates.toml", *options)
+        result.json = json.loads(result.out) if "--json" in options else None
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_every_shape_of_line_is_priced_by_itself(report, pack):
+    lines = [
+        CHAT,
+        tm.normalize({**CHAT, "id": "2"}, provider="openai").model_dump_json(),
+        "",
+        {"provider": "anthropic", "response": claude(id="3")},
+        {"custom_id": "4", "response": {"status_code": 200, "body": {**CHAT, "id": "4"}}, "error": None},
+        {"custom_id": "5", "result": {"type": "succeeded", "message": claude(id="5")}},
+        {"custom_id": "6", "result": {"type": "expired"}},
+        {"type": "assistant", "message": claude(id="7")},
+        {"type": "user", "message": {"role": "user", "content": "x"}},
+        {"type": "summary", "summary": "x"},
+    ]
+    result = report(lines, "--provider", "openai", "--json", pack=pack)
+    (total,) = result.json["totals"]
+    assert (result.code, result.err, result.json["skipped_lines"]) == (0, "", 3)
+    # Four at 0.02 and two at batch rates. Added up first, they would reach the tier.
+    assert (total["requests"], total["cost"], total["cache_savings"], total["hit_rate"]) == (6, "0.1", "0.05", 0.4)
+    assert (total["new_tokens"], total["cached_tokens"], total["written_tokens"]) == (3600, 2400, None)
+
+
+def test_an_agents_repeated_lines_count_once_but_calls_that_share_an_id_do_not_merge(report):
+    def line(second, *args):
+        return {"message": claude(*args), "timestamp": f"2026-12-01T00:00:0{second}Z"}
+
+    growing = [line(0, 1), line(1, 7, 900), line(2, 50), line(3, 50)]
+    later = [{"provider": "ollama", "response": {**CHAT, "created": CHAT["created"] + n}} for n in range(2)]
+    result = report([*growing, line(4, 2), *later], "--json").json
+    assert (result["merged_lines"], result["totals"][0]["requests"], result["totals"][0]["output_tokens"]) == (2, 5, 59)
+    resumed = [line(0, output, 600, "msg_01XFDUDYJgAACzvnptvVoYEL") for output in (1, 50, 1, 50)]
+    assert report(resumed, "--json").json["totals"][0]["cost"] == "0.023"
+
+
+def test_groups_currencies_and_the_three_outputs_agree(report):
+    lines = [
+        {"provider": "openai", "tenant": HOSTILE, "response": CHAT},
+        {"provider": "openai", "tenant": HOSTILE, "response": {**CHAT, "model": "european"}},
+        {"provider": "anthropic", "timestamp": "2026-12-01T23:30:00-02:00", "response": claude()},
+    ]
+    options = ("--by", "tenant", "--by", "day")
+    result = report(lines, *options, "--json").json
+    assert [(row["currency"], row["cost"]) for row in result["totals"]] == [("EUR", "0.001"), ("USD", "0.04")]
+    assert [(row["tenant"], row["day"]) for row in result["groups"]] == [
+        (None, "2026-12-02"),
+        *[(HOSTILE, "2026-12-31")] * 2,
+    ]
+    rows = list(csv.DictReader(report(lines, *options, "--csv").out.splitlines()))
+    assert [row["cost"] for row in rows] == [row["cost"] for row in result["groups"]]
+    assert rows[1]["tenant"] == r"'=\x1b[2J[bold red]x[/]\u202e"
+    table = report(lines, *options).out
+    assert "0.001 EUR" in table and "█" * 24 + "░" * 16 in table and "[bold red]" in table and "\x1b" not in table
+
+
+def test_requests_without_usage_or_a_price_are_counted_apart_with_their_range(report):
+    odd = wire.chat({"prompt_tokens": 100, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 400}})
+    keys = ("cost", "incomplete_requests", "unpriced_requests", "unpriced_low", "unpriced_high")
+    for lines, wanted in (
+        ([CHAT, odd], ["0.02", 0, 1, "0.003", "0.005"]),
+        ([odd, wire.chat(None)], [None, 1, 2, "0.003", None]),
+    ):
+        result = report(lines, "--provider", "openai", "--json")
+        assert (result.code, [result.json["totals"][0][key] for key in keys]) == (1, wanted)
+    assert "1 without a price and not in the cost ($0.003 to $0.005)" in report([CHAT, odd], "--provider", "openai").out
+
+
+def test_a_bad_line_is_named_and_the_rest_count(report):
+    result = report(
+        [CHAT, "{oops", {"hello": 1}, "[1]", {"provider": "nobody", "response": CHAT}], "--provider", "openai", "--json"
+    )
+    assert (result.code, result.json["bad_lines"], result.json["totals"][0]["cost"]) == (1, 4, "0.02")
+    assert [line.split(": ")[1][-5:] for line in result.err.splitlines()] == ["log:2", "log:3", "log:4", "log:5"]
+    assert "pass --provider" in report([CHAT]).err
+    cut = report([CHAT, CHAT], "--provider", "openai", pack=lambda data: gzip.compress(data)[:-9])
+    assert cut.code == 1 and "cannot be read" in cut.err
+
+
+def test_stdin_and_progress_on_a_terminal():
+    screen, terminal = pty.openpty()
+    log, command = (
+        (EXAMPLES / "responses/log.jsonl").read_bytes(),
+        [sys.executable, "-m", "truemeter", "report", "--json"],
+    )
+    environment = {"TERM": "xterm", "PATH": os.environ["PATH"]}
+    done = subprocess.run(
+        command, input=gzip.compress(log), stdout=subprocess.PIPE, stderr=terminal, env=environment, check=True
+    )
+    assert json.loads(done.stdout)["totals"][0]["requests"] == 3 and b" lines" in os.read(screen, 10_000)
+    os.close(screen)
+    os.close(terminal)

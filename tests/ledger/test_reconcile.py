@@ -1,0 +1,238 @@
+import json
+from datetime import date, datetime, timedelta
+from decimal import Decimal as D
+
+import pytest
+
+from tests.ledger import week
+from tests.ledger.conftest import Clock
+from tests.ledger.test_failures import stored_events
+from tests.ledger.test_ledger import APPROVED
+from truemeter import errors
+from truemeter.ledger import Ledger
+from truemeter.ledger.reconcile import Allowances, read_export, reconcile
+
+WINDOW = {"start": week.START, "end": week.END}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(*contents):
+        paths = [tmp_path / f"export-{index}" for index in range(len(contents))]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+        return paths
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def clean():
+    """A ledger with a clean week on OpenAI, for the tests that vary the export."""
+    clock = Clock()
+    with Ledger("sqlite://", clock=clock) as ledger:
+        yield ledger, week.book(ledger, clock, "openai")
+
+
+def pages(billed, provider, *reports, factor=1):
+    return [{"data": list(week.ROWS[provider](billed, report, factor)), "has_more": False} for report in reports]
+
+
+def causes(result):
+    return {(each.day.day, each.cause) for each in result.exceptions}
+
+
+def forms(billed, provider):
+    yield from (pages(billed, provider, *reports) for reports in (("usage", "cost"), ("usage",), ("cost",)))
+    yield [week.as_csv(week.dashboard(billed, provider, report)) for report in ("usage", "cost")]
+    if provider == "openai":
+        yield [week.as_csv(week.plain(billed))]
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_clean_week_has_no_exception(ledger, clock, save, provider):
+    for files in forms(week.book(ledger, clock, provider), provider):
+        result = reconcile(ledger, read_export(save(*files)), **WINDOW, provider=provider)
+        assert (result.exceptions, result.absolute_discrepancy, result.requests, result.incomplete_share) == (
+            [],
+            0,
+            28,
+            0,
+        )
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_every_planted_cause_is_found_and_the_ledger_is_not_changed(ledger, url, clock, save, provider):
+    billed = week.book(ledger, clock, provider, planted=True)
+    before = stored_events(url)
+    for files in forms(billed, provider):
+        export = read_export(save(*files))
+        wanted = {each for each in week.PLANTED.items() if "money" in export.covered or each[1] != "changed-price"}
+        assert causes(reconcile(ledger, export, **WINDOW, provider=provider)) == wanted
+    assert stored_events(url) == before
+
+
+def test_the_figures_of_the_report_and_the_command(ledger, url, clock, save, cli):
+    billed = week.book(ledger, clock, "openai", planted=True)
+    paths = save(*pages(billed, "openai", "usage", "cost"))
+    firsts = [call.tokens for call in billed if call.at.day in (13, 14, 15) and call.at.hour == 3]
+    sizes = [D(count) * week.RATES[name] / 10**6 for tokens in firsts for name, count in tokens.items()]
+    reads, outputs = (
+        sum(call.tokens[name] for call in billed if call.at.day == day)
+        for name, day in (("cache_read", 11), ("output", 12))
+    )
+    sizes += [D(reads) * 10 / 10**6, D(reads) / 10**6, D(outputs) * 10 / 10**6]
+    args = ("reconcile", *paths, "--ledger", url, "--start", week.START, "--end", week.END)
+    result = json.loads(cli(*args, "--json").out)
+    assert [D(result[name]) for name in ("smallest", "largest", "absolute_discrepancy")] == [
+        min(sizes),
+        max(sizes),
+        sum(sizes),
+    ]
+    assert (result["exception_count"], result["incomplete_requests"], result["requests"]) == (15, 1, 28)
+    shown = cli(*args)
+    assert shown.code == 1 and all(cause in shown.out for cause in week.PLANTED.values())
+
+
+def test_a_correction_and_a_resolution_close_their_exceptions(ledger, clock, save):
+    billed = week.book(ledger, clock, "openai", planted=True)
+    costs = [
+        sum(D(count) * week.RATES[name] / 10**6 for name, count in billed[index].tokens.items()) for index in (12, 16)
+    ]
+    ledger.adjust("a12.1", amount=-costs[0], evidence="the usage report", **APPROVED)
+    ledger.resolve("a16.0", amount=costs[1], reason="the usage report")
+    result = reconcile(ledger, read_export(save(*pages(billed, "openai", "usage", "cost"))), **WINDOW)
+    assert {day for day, _ in causes(result)} == {11, 12, 15}
+
+
+def test_pages_that_overlap_count_once_and_a_missing_one_is_named(clean, save):
+    ledger, billed = clean
+    buckets = list(week.openai_rows(billed, "usage"))
+    csv = week.as_csv(week.dashboard(billed, "openai", "usage"))
+    overlapping = reconcile(
+        ledger, read_export(save({"data": buckets[:4]}, [{"data": buckets[2:]}], csv + csv)), **WINDOW
+    )
+    assert (overlapping.exceptions, overlapping.repeated_rows) == ([], 16)
+    gap = reconcile(ledger, read_export(save({"data": buckets[:2], "has_more": True}, {"data": buckets[4:]})), **WINDOW)
+    assert causes(gap) == {(12, "export-incomplete"), (13, "export-incomplete")}
+    earlier = list(week.openai_rows(billed[1:], "usage"))
+    with pytest.raises(errors.InvalidInput, match="2026-12-10 00:00 twice, with different figures"):
+        read_export(save({"data": buckets}, {"data": earlier}))
+
+
+def test_an_export_that_is_not_grouped_is_compared_by_day(clean, save):
+    ledger, billed = clean
+    (usage, cost) = pages(billed[1:], "openai", "usage", "cost")
+    for bucket in cost["data"]:
+        bucket["results"] = [
+            {"line_item": None, "amount": {"value": str(sum(D(str(r["amount"]["value"])) for r in bucket["results"]))}}
+        ]
+    for files in ([cost], [usage, cost]):
+        result = reconcile(ledger, read_export(save(*files)), **WINDOW)
+        assert {each.day.day for each in result.exceptions} == {10}
+        assert result.absolute_discrepancy == sum(
+            D(n) * week.RATES[name] / 10**6 for name, n in billed[0].tokens.items()
+        )
+
+
+def test_anthropics_flat_analytics_rows(ledger, clock, save):
+    billed = week.book(ledger, clock, "anthropic")
+    rows = [
+        {
+            "starting_at": bucket["starting_at"],
+            "ending_at": bucket["ending_at"],
+            "group": {key: result[key] for key in ("model", "token_type")},
+            "cost": {"amount": result["amount"], "currency": "USD"},
+        }
+        for bucket in week.anthropic_rows(billed, "cost")
+        for result in bucket["results"]
+    ]
+    first, second = {"data": rows[:18], "has_more": True}, {"data": rows[17:], "has_more": False}
+    assert reconcile(ledger, read_export(save(first, second)), **WINDOW).exceptions == []
+    assert causes(reconcile(ledger, read_export(save(first)), **WINDOW)) == {
+        (day, "export-incomplete") for day in (14, 15, 16)
+    }
+
+
+def test_a_stated_discount_tax_and_credit_are_allowed_for(clean, save):
+    ledger, billed = clean
+    usage, cost = pages(billed, "openai", "usage", "cost", factor=D("0.9") * D("1.2"))
+    waived = sum(D(str(result["amount"]["value"])) for result in cost["data"][0]["results"])
+    cost["data"][0]["results"] = []
+    cost["data"][1]["results"].append({"line_item": "Sales tax", "amount": {"value": 5}})
+    export = read_export(save(usage, cost))
+    assert len({day for day, _ in causes(reconcile(ledger, export, **WINDOW))}) == 7
+    stated = Allowances(discount_percent=10, tax_percent="20", credit=waived)
+    result = reconcile(ledger, export, **WINDOW, allow=stated)
+    assert (result.exceptions, result.allowed) == ([], {"stated credit": -waived, "credits and taxes in the export": 5})
+    assert causes(reconcile(ledger, export, **WINDOW, allow=stated._replace(credit=waived - 1))) == {
+        (10, "changed-price")
+    }
+
+
+def test_a_billing_delay_is_allowed_for_and_hides_no_fault(clean, ledger, clock, save):
+    billed = [call._replace(at=call.at + timedelta(hours=2)) for call in clean[1]]
+    export = read_export(save(*pages(billed, "openai", "usage", "cost")))
+    assert reconcile(clean[0], export, **WINDOW).exception_count > 20
+    assert reconcile(clean[0], export, **WINDOW, allow=Allowances(delay=timedelta(hours=2))).exceptions == []
+    billed = [call for call in week.book(ledger, clock, "openai", planted=True) if call.at.day < 16]
+    export = read_export(save(*pages(billed, "openai", "usage", "cost")))
+    for hours in (2, 24):
+        result = reconcile(ledger, export, **WINDOW, allow=Allowances(delay=timedelta(hours=hours)))
+        assert causes(result) - {(16, "missing-from-export")} == set(week.PLANTED.items())
+    assert 16 not in {day for day, _ in causes(result)}
+
+
+def localized(group, point, day):
+    def cell(name, value):
+        if name.endswith("_time"):
+            return f"{value:.2E}".replace(".", point)
+        if name.endswith(("_iso", "date")):
+            return f"{datetime.fromisoformat(value):{day}}"
+        return f"{value:,}".translate({44: group, 46: point}) if isinstance(value, int | float | D) else value
+
+    return cell
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda rows: week.as_csv(rows, ";", localized(".", ",", "%d.%m.%Y %H:%M")),
+        lambda rows: week.as_csv(rows, ",", localized(",", ".", "%m/%d/%y")),
+        lambda rows: week.as_csv(rows, "\t", localized("\N{NO-BREAK SPACE}", ",", "%d/%m/%Y")),
+        lambda rows: week.as_csv(rows, ",", localized("", ".", "%d-%b-%y")),
+        lambda rows: (
+            "\ufeffsep=,\nDecember usage,,\n\n"
+            + week.as_csv(rows).upper().replace("\r\n", "\r\n,,,\r\n")
+            + "Total,,,9\n"
+        ),
+    ],
+)
+def test_a_csv_that_has_been_through_a_spreadsheet(clean, save, resave):
+    for rows in (week.plain(clean[1]), *(week.dashboard(clean[1], "openai", report) for report in ("usage", "cost"))):
+        assert read_export(save(resave(rows))) == read_export(save(week.as_csv(rows)))
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("date,cost\n01/02/2026,1\n", "line 2.*--date-order"),
+        ("date;cost\n2026-02-01;1,234\n", "line 2.*--decimal"),
+        ("date,fresh_input_tokens\n2026-02-01,1.23457E+11\n", "lost digits"),
+        ("date,fresh_input_tokens\n2026-02-01,-5\n", "no count of tokens"),
+        ("date,cost\n2026-02-01,lots\n", "not a number"),
+        ("date,cost\n2026-02-01,1,5\n", "more cells than the header"),
+        ("date,input_tokens,cost\n2026-02-01,1,1\n", "may or may not include the cache"),
+        ("a,b\n1,2\n", "no header"),
+        ("", "empty"),
+        ({"error": {}}, "not a page"),
+    ],
+)
+def test_an_ambiguous_or_wrong_file_names_the_cause(save, content, said):
+    with pytest.raises(errors.InvalidInput, match=said):
+        read_export(save(content))
+
+
+def test_the_options_settle_an_ambiguous_file(save):
+    export = read_export(save("date;cost\n01/02/2026;1,234\n"), decimal=",", date_order="dmy")
+    assert [figure.value for figure in export.figures[date(2026, 2, 1)]] == [D("1.234")]

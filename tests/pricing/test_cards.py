@@ -1,0 +1,104 @@
+from datetime import UTC, datetime
+from decimal import Decimal as D
+
+import pytest
+
+import truemeter as tm
+from tests.pricing.test_price import counts
+from truemeter import errors
+
+BOOK = """
+[[cards]]
+model = "mine"
+input = 0.1
+
+[[cards]]
+model = "Mine"
+input = 0.30000000000000000001
+effective_from = 2026-06-01
+effective_until = 2026-09-01
+
+[[cards]]
+model = "mine"
+provider = "azure"
+input = 7
+"""
+
+
+def total(book, model, provider="openai", month=1):
+    at = datetime(2026, month, 1, tzinfo=UTC)
+    return tm.price(tm.UsageRecord(provider=provider, model=model, created_at=at, **counts(10**6)), book).total
+
+
+def load(folder, text, name="rates.toml", encoding="utf-8"):
+    (folder / name).write_text(text, encoding)
+    return tm.load_rates(folder / name)
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [0.1, -1, "-0.1", "NaN", "Infinity", D("NaN"), D("-Infinity"), True, "", "1,5", "1e-999", "9" * 41, 10**5000],
+    ids=lambda rate: type(rate).__name__,
+)
+def test_a_rate_that_is_not_exact_finite_and_positive_is_refused(rate):
+    with pytest.raises(errors.InvalidRates, match="input"):
+        tm.RateCard(input=rate)
+    with pytest.raises(errors.InvalidRates, match="batch"):
+        tm.RateCard(input=1, service_tiers={"batch": rate})
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"cache_write": "1"}, "needs cache_write_billing"),
+        ({"tiers": [{"min_input_tokens": 5, "cache_write_by_ttl": {"1h": 1}}]}, "needs cache_write_billing"),
+        ({"cache_reed": "1"}, "cache_reed"),
+        ({"currency": "dollars"}, "currency"),
+        ({"tiers": [{"min_input_tokens": 5}] * 2}, "same min_input_tokens"),
+        ({"effective_from": "2026-02-01", "effective_until": "2026-01-01"}, "must be before"),
+    ],
+)
+def test_a_card_that_could_misbill_is_refused(fields, said):
+    with pytest.raises(errors.InvalidRates, match=said):
+        tm.RateCard(input=1, **fields)
+
+
+def test_a_file_gives_the_card_for_the_model_provider_and_date(tmp_path):
+    book = load(tmp_path, BOOK)
+    assert [total(book, "mine", month=month) for month in (5, 6, 9)] == [
+        D("0.1"),
+        D("0.30000000000000000001"),
+        D("0.1"),
+    ]
+    assert (total(book, "MINE-2026-01-01"), total(book, "mine", "azure"), total(book, "mine-pro")) == (
+        D("0.1"),
+        7,
+        None,
+    )
+
+
+def test_cards_lie_over_the_catalog_or_stand_instead_of_it(tmp_path):
+    assert total(load(tmp_path, BOOK), "gpt-4o") == D("2.5")
+    assert total(load(tmp_path, "catalog = false\n" + BOOK), "gpt-4o") is None
+
+
+@pytest.mark.parametrize("text", ['{"input": 0.10000000000000000001}', '[{"input": "0.10000000000000000001"}]'])
+def test_a_json_number_is_read_from_its_digits(tmp_path, text):
+    assert total(load(tmp_path, text, "rates.JSON", "utf-8-sig"), "any") == D("0.10000000000000000001")
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "said"),
+    [
+        ("input = nan", "a.toml", "not a finite number"),
+        ("input = ", "a.toml", "line 1|end of document"),
+        ('{"input": 1, "input": 2}', "a.json", "given twice"),
+        ('{"input": 1e99999999999999999999}', "a.json", "a.json"),
+        ('[{"input": 1}, {"input": 2}]', "a.json", "take effect at the same time"),
+        ("3", "a.json", "neither a card"),
+        ("schema_version = 2\ninput = 1", "a.toml", "schema_version 2"),
+    ],
+)
+def test_a_bad_file_names_its_fault(tmp_path, text, name, said):
+    with pytest.raises(errors.InvalidInput, match=said):
+        load(tmp_path, text, name)

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.loopback import Loopback
+from tests.wrappers.sdks import KINDS, Sdk
+
+
+@pytest.fixture
+def server():
+    with Loopback() as running:
+        yield running
+
+
+@pytest.fixture(params=KINDS, ids="-".join)
+def make_sdk(request, server, monkeypatch):
+    return lambda url=None, **options: Sdk(*request.param, url or server.url, monkeypatch, **options)
