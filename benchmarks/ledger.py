@@ -72,9 +72,8 @@ def main(urls):
             times[name].append((time.perf_counter() - start) / 100)
     base = statistics.median(times["10,000 events"])
     for name, taken in times.items():
-        print(
-            f"{name:<17} {1 / statistics.median(taken):6.0f} a second   {statistics.median(taken) / base:.2f}x the time of the first"
-        )
+        middle = statistics.median(taken)
+        print(f"{name:<17} {1 / middle:6.0f} a second   {middle / base:.2f}x the time of the first")
 
 
 with tempfile.TemporaryDirectory() as folder:

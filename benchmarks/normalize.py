@@ -31,21 +31,21 @@ PEER_FLAVOURS = {
 }
 
 
-def best(*works, rounds=15):
+def best(*works, rounds=10, passes=3):
     """The least time of each. They take turns, so that a busy moment slows them alike."""
     times = [[] for _ in works]
     for _ in range(rounds):
         for taken, work in zip(times, works, strict=True):
-            start = time.perf_counter()
-            work()
-            taken.append(time.perf_counter() - start)
+            for _ in range(passes):
+                start = time.perf_counter()
+                work()
+                taken.append(time.perf_counter() - start)
     return [min(taken) for taken in times]
 
 
 def report(work, count, ours, theirs, peer):
-    print(
-        f"{work:<44} {ours / count * 1e6:9.1f} us   {peer} {theirs / count * 1e6:9.1f} us   {theirs / ours:6.2f}x as fast"
-    )
+    each = f"{ours / count * 1e6:7.1f} us   {peer} {theirs / count * 1e6:7.1f} us"
+    print(f"{work:<44} {each}   {theirs / ours:6.2f}x as fast")
 
 
 def load(corpus):
@@ -61,7 +61,7 @@ def peer_arguments(case):
         api = tm.normalize(case["response"], provider=case["provider"]).api
         for flavour in (PEER_FLAVOURS.get(api, "default"), "default"):
             arguments = {"provider_id": PEER_IDS.get(case["provider"], case["provider"]), "api_flavor": flavour}
-            with suppress(LookupError, ValueError):
+            with suppress(LookupError, ValueError, AttributeError):
                 genai_prices.extract_usage(case["response"], **arguments).calc_price()
                 return arguments
     return None
@@ -84,6 +84,8 @@ def dicts(cases):
             then(genai_prices.extract_usage(body, **peer))
 
     report("normalize, a dict", len(shared), *best(lambda: ours(id), lambda: theirs(id)), "genai-prices")
+    cold = best(lambda: ours(id), lambda: theirs(id), passes=1)
+    report("the same, each pass just after the other's", len(shared), *cold, "genai-prices")
     priced = best(lambda: ours(tm.price), lambda: theirs(genai_prices.types.ExtractedUsage.calc_price))
     report("normalize and price", len(shared), *priced, "genai-prices")
 
@@ -111,7 +113,7 @@ def against_litellm(cases):
         times = best(
             lambda: [tm.price(tm.normalize(body, provider="openai")) for body in bodies],
             lambda: list(map(cost, bodies)),
-            rounds=5,
+            rounds=3,
         )
         report(f"normalize and price, {len(bodies)} OpenAI chats", len(bodies), *times, "LiteLLM     ")
 
@@ -152,20 +154,22 @@ def streams():
 
 def start_up():
     usage = {"prompt_tokens": 1, "completion_tokens": 1}
+    peer = {"provider_id": "openai", "api_flavor": "chat"}
     programs = {
         "pydantic": "import pydantic\nclass M(pydantic.BaseModel): n: int\nM(n=1)",
         "truemeter": f"import truemeter; truemeter.normalize({usage}, provider='openai')",
-        "genai-prices": f"import genai_prices as g; g.extract_usage({wire.chat(usage)}, provider_id='openai', api_flavor='chat')",
+        "genai-prices": f"from genai_prices import extract_usage\nextract_usage({wire.chat(usage)}, **{peer})",
     }
     times = {name: [] for name in programs}
     for _ in range(21):
         for name, code in programs.items():
-            times[name] += best(lambda code=code: subprocess.run([sys.executable, "-c", code], check=True), rounds=1)
+            times[name] += best(
+                lambda code=code: subprocess.run([sys.executable, "-c", code], check=True), rounds=1, passes=1
+            )
     base = statistics.median(times.pop("pydantic"))
     for name, taken in times.items():
-        print(
-            f"a new process with {name:<25} {statistics.median(taken) / base:9.2f}x one that builds a pydantic model ({base * 1000:.0f} ms)"
-        )
+        ratio = statistics.median(taken) / base
+        print(f"a new process with {name:<13} {ratio:.2f}x one that builds a pydantic model ({base * 1000:.0f} ms)")
 
 
 if __name__ == "__main__":

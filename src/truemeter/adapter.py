@@ -7,7 +7,6 @@ to a provider on that format, and is declared by `Serves`. An `Adapter` is a pro
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -49,7 +48,7 @@ def _never(_: Json) -> bool:
     return False
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, slots=True, kw_only=True)
 class Format:
     """A wire format. Its functions are pure, and take any JSON object without raising."""
 
@@ -75,7 +74,7 @@ class Format:
     """The same for usage that repeats on every event, of which only the latest needs parsing."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Serves:
     """What one provider's counters mean on one format."""
 
@@ -101,6 +100,8 @@ class Serves:
     """The server is unknown, so a total that adds up only under the other convention decides."""
     overlap_models: str | None = None
     """A pattern for the models on which reads and writes are known to be the same tokens."""
+    tree: Tree = field(init=False)
+    all_beside: tuple[str, ...] = field(init=False)
 
     def __post_init__(self) -> None:
         for kind in ("cache", "reasoning"):
@@ -108,11 +109,9 @@ class Serves:
                 raise AdapterError(f"{self.format.name}: {kind} must be 'included' or 'additive'")
         if not self.source.strip():
             raise AdapterError(f"{self.format.name}: give the source for its conventions")
-        self.tree  # noqa: B018 - a wrong field fails here, not on a paid call
-
-    @cached_property
-    def tree(self) -> Tree:
-        return compile_fields({**self.format.fields, **self.fields})
+        # Done here so that a wrong field fails at once, and not on a paid call.
+        object.__setattr__(self, "tree", compile_fields({**self.format.fields, **self.fields}))
+        object.__setattr__(self, "all_beside", self.format.beside + self.beside)
 
     def can_report(self, kind: Kind) -> bool:
         """Whether this count can come, so that its convention matters."""
@@ -121,12 +120,8 @@ class Serves:
         wanted = ("cache_read", "cache_write") if kind == "cache" else ("reasoning",)
         return kind not in self.never_reports and any(meter in wanted for meter in meters)
 
-    @cached_property
-    def all_beside(self) -> tuple[str, ...]:
-        return self.format.beside + self.beside
 
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Adapter:
     """A provider: its name, its hosts and the formats it serves, the most used first."""
 

@@ -11,6 +11,9 @@ from truemeter.reading import Reading
 from truemeter.record import SCHEMA_VERSION, Convention, Counts, Finding, Part, UsageRecord, assemble
 from truemeter.wire import Json, copied, quoted, text, to_time, view
 
+# Copying a dict that has its keys already is quicker than growing one.
+_BLANK: Json = dict.fromkeys(UsageRecord.model_fields) | {"schema_version": SCHEMA_VERSION, "parts": ()}
+
 
 class Stated(NamedTuple):
     """What the caller says about a call, for where its body does not."""
@@ -50,46 +53,44 @@ def _lower(value: Any) -> str | None:
 
 def read_call(provider: str, served: Serves, body: Json, given: Stated) -> tuple[Json, Reading]:
     """The record's fields for one body, and the reading that they came from."""
-    format = served.format
+    format, (model, created_at, service_tier, region, overrides) = served.format, given
     if format.prepare:
         body = format.prepare(body)
     usage_key, model_key, id_key, time_key, tier_key = format.keys
     usage = body.get(usage_key)
     for key in served.all_beside:
         if body.get(key) is not None:
-            usage = {**view(copied(usage)), key: body[key]}
+            usage = {**(usage if type(usage) is dict else view(copied(usage))), key: body[key]}
     reading = Reading(usage, served.tree)
-    reading.model = text(body.get(model_key)) or given.model
-    reading.requested_model = given.model
+    reading.model = text(body.get(model_key)) or model
+    reading.requested_model = model
     if format.refine:
         format.refine(reading, body)
     if served.refine:
         served.refine(reading, body)
 
     status = rules.status(reading)
-    fields = rules.settle(reading, served, given.overrides)
-    pieces: tuple[Part, ...] = ()
+    fields = rules.settle(reading, served, overrides, _BLANK.copy())
     if reading.parts and status == "complete":
-        pieces, fields = parts.split(reading, fields, served, given.overrides)
-    billable = parts.billable(reading, fields) if reading.billable and not pieces else None
+        fields["parts"], summed = parts.split(reading, fields, served, overrides)
+        fields |= summed
+    if reading.billable and not fields["parts"]:
+        fields["billable"] = parts.billable(reading, fields)
     if status == "missing":
         reading.review("usage-missing", _why_missing(body))
 
-    tier = reading.service_tier or _lower(body.get(tier_key)) or given.service_tier
-    created = body.get(time_key)
-    fields["schema_version"] = SCHEMA_VERSION
+    if service_tier != "batch":
+        service_tier = reading.service_tier or (tier_key in body and _lower(body[tier_key])) or service_tier
     fields["provider"] = provider
     fields["api"] = format.name
     fields["model"] = reading.model
     fields["response_id"] = text(body.get(id_key))
-    fields["created_at"] = (created and to_time(created)) or given.created_at
-    fields["service_tier"] = "batch" if given.service_tier == "batch" else tier
+    fields["created_at"] = (time_key in body and to_time(body[time_key])) or created_at
+    fields["service_tier"] = service_tier
     fields["speed"] = reading.speed
-    fields["region"] = reading.region or given.region
+    fields["region"] = reading.region or region
     fields["status"] = status
-    fields["units"] = reading.groups.get("units") or {}
-    fields["parts"] = pieces
-    fields["billable"] = billable
+    fields["units"] = reading.groups.get("units", {})
     fields["reported_cost"] = reading.cost
     fields["raw"] = reading.raw
     fields["findings"] = reading.findings

@@ -20,7 +20,7 @@ class Converted(NamedTuple):
     """A field that feeds `meter` after `convert`, which returns None to leave the meter unset."""
 
     meter: str
-    convert: Callable[[Any], Any]
+    convert: Callable[[Any], Any] | None = None
 
 
 class Rows(NamedTuple):
@@ -70,7 +70,7 @@ def _leaf(path: str, meaning: Meaning) -> Any:
     if meaning in COUNTERS:
         return meaning
     if meaning in (*LABELS, "cost"):
-        return Converted(meaning, lambda value: value)
+        return Converted(meaning)
     group, _, name = str(meaning).partition(".")
     if name and group in (*MODALITY_GROUPS, "ttl", "units"):
         return group, name

@@ -1,6 +1,7 @@
 """`normalize`: one response in, one record out."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,10 +13,9 @@ from truemeter.calls import Calls
 from truemeter.errors import AdapterError, InvalidInput, TruemeterError, UnrecognizedPayload, explain
 from truemeter.record import Convention, UsageRecord, assemble
 from truemeter.registry import resolve
-from truemeter.wire import Json, parse_json, quoted, view
+from truemeter.wire import Json, parse_json, quoted, text, view
 
-_NO_HINTS = (None,) * 6
-_NOTHING_STATED = Stated()
+_NONE = (None,) * 5
 
 
 def normalize(
@@ -38,8 +38,9 @@ def normalize(
     """
     adapter, url_region = resolve(provider)
     region = region or url_region
-    hints = (model, created_at, service_tier, region, cache_convention, reasoning_convention)
-    given = _NOTHING_STATED if hints == _NO_HINTS else stated(*hints)
+    others = (created_at, service_tier, region, cache_convention, reasoning_convention)
+    is_usual = others == _NONE and (model is None or type(model) is str)
+    given = _only_model(model) if is_usual else stated(model, *others)
     if type(response) is dict:
         payload = response
     elif isinstance(response, UsageRecord):
@@ -50,12 +51,18 @@ def normalize(
         return load_record(payload)
     try:
         if found := recognize.as_body(adapter, payload, api):
-            return assemble(UsageRecord, read_call(adapter.name, *found, given)[0])
+            served, body = found
+            return assemble(UsageRecord, read_call(adapter.name, served, body, given)[0])
         return _lone_event(adapter, payload, given)
     except TruemeterError:
         raise
     except Exception as error:
         raise AdapterError(f"the {adapter.name!r} adapter failed on this response: {error!r}") from error
+
+
+@lru_cache(maxsize=1024)
+def _only_model(model: str | None) -> Stated:
+    return Stated(text(model))
 
 
 def load_record(stored: Json) -> UsageRecord:

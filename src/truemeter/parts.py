@@ -44,11 +44,11 @@ def split(
     inside = [piece for piece in reading.parts if piece.inside]
     broken_down = bool(inside) and not reading.billable and _adds_up(reading, inside)
     if broken_down and len(reading.parts) == 1 and inside[0].model == reading.model:
-        return (), counts
+        return (), {}
     parts, outside = [] if broken_down else [own], []
     for piece in reading.parts:
         if broken_down or not piece.inside:
-            parts.append(_part(piece, rules.settle(piece, served, overrides)))
+            parts.append(_part(piece, rules.settle(piece, served, overrides, {})))
             if rules.status(piece) != "complete":
                 reading.review("part-incomplete", f"the {piece.kind} part has no usable input or output count")
             for finding in piece.findings:
@@ -56,10 +56,11 @@ def split(
             if not piece.inside:
                 outside.append(parts[-1])
     # The call's own counters stand for its breakdown, which can leave out details such as reasoning.
-    return ((), counts) if parts == [own] and not broken_down else (tuple(parts), add_up([own, *outside], counts))
+    return ((), {}) if parts == [own] and not broken_down else (tuple(parts), add_up([own, *outside], counts))
 
 
 def _part(piece: Reading, counts: Json) -> Part:
+    counts = {name: counts[name] for name in Counts.model_fields}
     return Part(**counts, kind=piece.kind, model=piece.model, billed=piece.billed, billable=billable(piece, counts))
 
 

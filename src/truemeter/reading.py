@@ -1,35 +1,35 @@
 """One pass over a usage object: it copies the object, checks each value and sorts it into its meter."""
 
 from decimal import Decimal
+from math import isfinite
 from typing import Any
 
 from truemeter.fields import LABELS, Converted, Ignored, Rows, Tree
 from truemeter.limits import MAX_COUNT
 from truemeter.record import Finding, Severity
-from truemeter.wire import Json, copied, each, quoted, text, to_amount, to_count
+from truemeter.wire import Json, copied, quoted, text, to_amount, to_count, view
 
 
 class Reading:
     """One call's usage while it is being read. An adapter's `refine` function may add to it."""
 
-    kind = "message"
-    model: str | None = None
-    requested_model: str | None = None
-    service_tier: str | None = None
-    speed: str | None = None
-    region: str | None = None
-    cost: Decimal | None = None
-    tokenless = False
-    """The call is measured in units alone, so absent token counts are no fault."""
-    billed = True
-    inside = False
-    """For a part: the call's own counters already contain it."""
-    parts: tuple["Reading", ...] = ()
-    billable: tuple[str, dict[str, int | None]] | None = None
-    findings: tuple[Finding, ...] = ()
-    unknown: tuple[str, ...] = ()
-
     def __init__(self, usage: Any, tree: Tree) -> None:
+        self.kind = "message"
+        self.model: str | None = None
+        self.requested_model: str | None = None
+        self.service_tier: str | None = None
+        self.speed: str | None = None
+        self.region: str | None = None
+        self.cost: Decimal | None = None
+        self.tokenless = False
+        """The call is measured in units alone, so absent token counts are no fault."""
+        self.billed = True
+        self.inside = False
+        """For a part: the call's own counters already contain it."""
+        self.parts: tuple[Reading, ...] = ()
+        self.billable: tuple[str, dict[str, int | None]] | None = None
+        self.findings: tuple[Finding, ...] = ()
+        self.unknown: tuple[str, ...] = ()
         self.tree = tree
         self.counts: dict[str, int | None] = {}
         """By counter. A key is absent where nothing was sent, and None where the value was unusable."""
@@ -95,24 +95,35 @@ class Reading:
 
     def _walk(self, node: Json, tree: Tree, at: str) -> Json:
         """The hot loop of `normalize`: the common cases are inline, and the rest go to `_odd`."""
-        copy = node.copy()
+        copy, counts, groups = node.copy(), self.counts, self.groups
+        leaf: Any
         for key, value in node.items():
             leaf = tree.get(key)
             kind, meaning = type(value), type(leaf)
             if kind is int and 0 <= value <= MAX_COUNT:
-                if meaning is str:
-                    if self.counts.setdefault(leaf, value) == value:  # type: ignore[arg-type]
+                if meaning is str and leaf not in counts:
+                    counts[leaf] = value
+                    continue
+                if meaning is tuple:
+                    group, name = leaf
+                    if group not in groups:
+                        groups[group] = {name: value}
                         continue
-                elif meaning is tuple:
-                    group, name = leaf  # type: ignore[misc]
-                    if self.groups.setdefault(group, {}).setdefault(name, value) == value:
+                    if groups[group].setdefault(name, value) == value:
                         continue
-                elif meaning is Ignored:
+                if meaning is Ignored:
                     continue
             elif kind is dict and meaning is dict:
-                copy[key] = self._walk(value, leaf, f"{at}{key}.")  # type: ignore[arg-type]
+                copy[key] = self._walk(value, leaf, f"{at}{key}.")
                 continue
-            elif value is None and leaf is not None:
+            elif kind is list and meaning is Rows:
+                copy[key] = [self._row(row, leaf, at + key) for row in value]
+                continue
+            elif kind is str and meaning is Converted and value.isascii():
+                meter, convert = leaf
+                self.set(meter, value if convert is None else convert(value), key)
+                continue
+            elif (kind is float and meaning is Ignored and isfinite(value)) or (value is None and leaf is not None):
                 continue
             if leaf is None:
                 del copy[key]
@@ -123,31 +134,37 @@ class Reading:
     def _odd(self, value: Any, leaf: Any, path: str) -> Any:
         meaning = type(leaf)
         if meaning is Converted:
-            self.set(leaf.meter, leaf.convert(value), path)
-        elif meaning is Rows and type(value) is list:
-            self._rows(value, leaf, path)
+            self.set(leaf.meter, value if leaf.convert is None else leaf.convert(value), path)
         elif meaning is str:
             self.set(leaf, value, path)
         elif meaning is tuple:
             self.set(".".join(leaf), value, path)
         elif meaning is dict and type(value) is dict:
             self._walk(value, leaf, f"{path}.")
+        elif meaning is Rows and type(value) is list:
+            return [self._row(row, leaf, path) for row in value]
         elif meaning is not Ignored:
             self._unknown(value, path)
         return value
 
-    def _rows(self, rows: list[Any], leaf: Rows, path: str) -> None:
-        for row in each(rows):
-            name, sent = row.get(leaf.name_key), row.get(leaf.count_key)
-            name = (leaf.names.get(name) or str(name).lower()) if type(name) in (str, int) else "unspecified"
-            if (count := to_count(sent)) is None:
-                self.set(f"{leaf.group}.{name}", sent, path)
-            else:
-                group = self.groups.setdefault(leaf.group, {})
-                group[name] = group.get(name, 0) + count
-            if len(row) > 2:
-                for key in row.keys() - {leaf.name_key, leaf.count_key}:
-                    self._unknown(row[key], f"{path}[].{key}")
+    def _row(self, sent: Any, leaf: Rows, path: str) -> Any:
+        """Feed one row's meter, and return a copy of the row."""
+        group, name_key, count_key, names = leaf
+        name, count = (sent.get(name_key), sent.get(count_key)) if type(sent) is dict else (None, None)
+        if type(name) is str and type(count) is int and 0 <= count <= MAX_COUNT and len(sent) == 2 and name.isascii():
+            row = sent.copy()
+        else:
+            row = copied(sent)
+            others = dict(view(row))
+            name, count = others.pop(name_key, None), others.pop(count_key, None)
+            self._unknown(others, f"{path}[]")
+            if to_count(count) is None:
+                self.set(f"{group}.row", count, path)
+                return row
+            name, count = name if type(name) in (str, int) else "unspecified", to_count(count)
+        shares, name = self.groups.setdefault(group, {}), names.get(name) or str(name).lower()
+        shares[name] = shares.get(name, 0) + count
+        return row
 
     def _unknown(self, value: Any, path: str) -> None:
         if type(value) is dict:

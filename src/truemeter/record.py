@@ -21,7 +21,12 @@ Count = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Amount = Annotated[Decimal, Field(ge=0, max_digits=100)]
 
 _DERIVED = frozenset({"total_input_tokens", "fresh_input_tokens", "total_output_tokens", "needs_review"})
-_new, _set = object.__new__, object.__setattr__
+_new = object.__new__
+_set_fields, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)
+_all_given: dict[type, set[str]] = {}
 
 
 class Stored(BaseModel):
@@ -40,10 +45,10 @@ def assemble(cls: type[_S], fields: dict[str, Any]) -> _S:
     `model_construct` does the same, but takes longer than the rest of `normalize` together.
     """
     model = _new(cls)
-    _set(model, "__dict__", fields)
-    _set(model, "__pydantic_fields_set__", set(fields))
-    _set(model, "__pydantic_extra__", {})
-    _set(model, "__pydantic_private__", None)
+    _set_fields(model, fields)
+    _set_given(model, _all_given.get(cls) or _all_given.setdefault(cls, set(fields)))
+    _set_extra(model, {})
+    _set_private(model, None)
     return model
 
 

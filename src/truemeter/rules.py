@@ -20,54 +20,46 @@ _OTHER: dict[Convention, Convention] = {"included": "additive", "additive": "inc
 _SHARES_OF = {"input": "input", "cached_input": "cache_read", "tool_input": "tool_input", "output": "output"}
 
 
-def settle(reading: Reading, served: Serves, overrides: Conventions) -> Json:
-    """The fields of `Counts` for this reading. Findings are added to the reading."""
+def settle(reading: Reading, served: Serves, overrides: Conventions, fields: Json) -> Json:
+    """Put the fields of `Counts` for this reading into `fields`. Findings are added to the reading."""
     counts, groups = reading.counts, reading.groups
     cache, reasoning = overrides[0] or served.cache, overrides[1] or served.reasoning
-    get = counts.get
-    lifetimes = groups.get("ttl")
-    if lifetimes:
-        _check_lifetimes(reading, lifetimes)
-    sent_in, sent_out, total = get("input"), get("output"), get("total")
-    read, write, thought, tool = get("cache_read"), get("cache_write"), get("reasoning"), get("tool_input")
+    if "ttl" in groups:
+        _check_lifetimes(reading, groups["ttl"])
+    sent_in, sent_out, total = counts.get("input"), counts.get("output"), counts.get("total")
+    read, write = counts.get("cache_read"), counts.get("cache_write")
+    thought, tool = counts.get("reasoning"), counts.get("tool_input")
 
-    if (
-        total is not None
-        and sent_in is not None
-        and sent_out is not None
-        and total != _sum(counts, cache, reasoning, ())
-    ):
-        cache, reasoning = _explain_total(reading, served, overrides, total, cache, reasoning)
-        thought = get("reasoning")
+    if total is not None and sent_in is not None and sent_out is not None:
+        beside = tool or (thought and reasoning == "additive") or ((read or write) and cache == "additive")
+        if total != (_sum(counts, cache, reasoning) if beside else sent_in + sent_out):
+            cache, reasoning = _explain_total(reading, served, overrides, total, cache, reasoning)
+            thought = counts.get("reasoning")
     if (read or write) and cache == "included" and sent_in is not None:
         _check_cache(reading, served, sent_in, [count for count in (read, write) if count])
     if thought and reasoning == "included" and sent_out is not None and thought > sent_out:
         reading.review("reasoning-exceeds-output", f"{thought} reasoning tokens do not fit in an output of {sent_out}")
 
     modalities = {}
-    for group, shares in groups.items():
+    for group in groups:
         if group in _SHARES_OF:
-            modalities[group] = shares
-            whole, shared = get(_SHARES_OF[group]), sum(shares.values())
-            # Many providers list only audio or images. A list that has text in it means to be whole.
-            if whole is not None and shared != whole and (shared > whole or shares.get("text")):  # noqa: SIM102
-                if not (group == "output" and thought and shared + thought == whole):
-                    reading.note("modalities-mismatch", f"{group} by modality adds up to {shared}, not {whole}")
+            shares = modalities[group] = groups[group]
+            if (shared := sum(shares.values())) and shared != counts.get(_SHARES_OF[group]):
+                _check_shares(reading, group, shared)
     if reading.unknown:
         reading.note("unknown-field", f"no adapter knows {', '.join(reading.unknown)}; it is in raw, and not counted")
 
-    return {
-        "cache_convention": cache,
-        "reasoning_convention": reasoning,
-        "reported_input_tokens": sent_in,
-        "reported_output_tokens": sent_out,
-        "cache_read_tokens": read,
-        "cache_write_tokens": write,
-        "reasoning_tokens": thought,
-        "tool_input_tokens": tool,
-        "cache_write_by_ttl": lifetimes or {},
-        "modalities": modalities,
-    }
+    fields["cache_convention"] = cache
+    fields["reasoning_convention"] = reasoning
+    fields["reported_input_tokens"] = sent_in
+    fields["reported_output_tokens"] = sent_out
+    fields["cache_read_tokens"] = read
+    fields["cache_write_tokens"] = write
+    fields["reasoning_tokens"] = thought
+    fields["tool_input_tokens"] = tool
+    fields["cache_write_by_ttl"] = groups.get("ttl", {})
+    fields["modalities"] = modalities
+    return fields
 
 
 def status(reading: Reading) -> Status:
@@ -82,7 +74,7 @@ def status(reading: Reading) -> Status:
     return "partial"
 
 
-def _sum(counts: dict[str, int | None], cache: Convention, reasoning: Convention, omitted: tuple[str, ...]) -> int:
+def _sum(counts: dict[str, int | None], cache: Convention, reasoning: Convention, omitted: tuple[str, ...] = ()) -> int:
     """What the provider's total should be under these conventions."""
     total = 0
     for name in _SUMMED[cache, reasoning]:
@@ -135,6 +127,15 @@ def _explain_total(
     else:
         reading.review("convention-conflict", f"{message}; pass cache_convention or reasoning_convention to say so")
     return cache, reasoning
+
+
+def _check_shares(reading: Reading, group: str, shared: int) -> None:
+    whole, thought = reading.counts.get(_SHARES_OF[group]), reading.counts.get("reasoning")
+    if whole is None or (group == "output" and thought and shared + thought == whole):
+        return
+    # Many providers list only audio or images. A list that has text in it means to be whole.
+    if shared > whole or reading.groups[group].get("text"):
+        reading.note("modalities-mismatch", f"{group} by modality adds up to {shared}, not {whole}")
 
 
 def _check_cache(reading: Reading, served: Serves, sent_in: int, cached: list[int]) -> None:

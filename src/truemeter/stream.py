@@ -76,10 +76,13 @@ class StreamMeter:
             self._frames = frames
         if type(frames) is framing.TextFrames:
             whole = frames.push(event)
-            if whole and (not self._marks or self._is_marked(whole) or self._repeats_usage(whole)):
+            if self._marks and not self._is_marked(whole):
+                if self._snapshot_mark and self._snapshot_mark(whole):
+                    for frame in whole.split(frames.separator):
+                        self._hold(frame)
+            elif whole:
                 for frame in whole.split(frames.separator):
-                    if frame:
-                        self._take_frame(frame, frames)
+                    self._take_frame(frame, frames)
         elif frames is not None:
             for item in frames.events(event):
                 self._take(item)
@@ -123,21 +126,22 @@ class StreamMeter:
                 return True
         return False
 
-    def _repeats_usage(self, data: bytes) -> re.Match[bytes] | None:
-        return self._snapshot_mark(data) if self._snapshot_mark else None
-
     def _take_frame(self, frame: bytes, frames: framing.TextFrames) -> None:
         if self._marks and not self._is_marked(frame):
-            if usage := self._repeats_usage(frame):
-                # A snapshot that differs from the last only in its digits has all the same fields, so it replaces it.
-                shape = frame[usage.start() :].translate(None, b"0123456789")
-                if shape != self._snapshot_shape:
-                    self._take_snapshot()
-                self._snapshot, self._snapshot_shape = frame, shape
-            return
-        self._take_snapshot()
-        for event in frames.events(frame):
-            self._take(event)
+            self._hold(frame)
+        elif frame:
+            self._take_snapshot()
+            for event in frames.events(frame):
+                self._take(event)
+
+    def _hold(self, frame: bytes) -> None:
+        """Keep an unmarked event only if it repeats the usage, and then only until a like one comes."""
+        if frame and self._snapshot_mark and (usage := self._snapshot_mark(frame)):
+            # A snapshot that differs from the last only in its digits has all the same fields, so it replaces it.
+            shape = frame[usage.start() :].translate(None, b"0123456789")
+            if shape != self._snapshot_shape:
+                self._take_snapshot()
+            self._snapshot, self._snapshot_shape = frame, shape
 
     def _take_snapshot(self) -> None:
         if self._snapshot and self._frames:

@@ -21,6 +21,8 @@ def view(value: Any) -> Json:
     """An object's own fields, without copying or visiting their values. Empty for anything else."""
     if type(value) is dict:
         return value
+    if value is None:
+        return {}
     fields: Json | None = getattr(value, "__dict__", None)
     if extra := getattr(value, "__pydantic_extra__", None):
         return {**vars(value), **extra}
@@ -31,13 +33,16 @@ def view(value: Any) -> Json:
 
 def each(value: Any) -> Sequence[Json]:
     """The objects in a list. Empty for anything else."""
-    return [view(item) for item in value] if isinstance(value, list | tuple) else ()
+    return [item if type(item) is dict else view(item) for item in value] if isinstance(value, (list, tuple)) else ()
 
 
 def copied(value: Any, depth: int = 0) -> Any:
     """A deep copy that can be written as JSON and read back unchanged."""
-    if value is None or type(value) is bool:
+    kind = type(value)
+    if value is None or kind is bool or (kind is int and 0 <= value <= MAX_COUNT) or (kind is str and value.isascii()):
         return value
+    if kind is dict and depth < MAX_USAGE_DEPTH:
+        return {_key(key): copied(item, depth + 1) for key, item in value.items()}
     if isinstance(value, Enum):
         return copied(value.value, depth)
     if isinstance(value, str):
@@ -50,7 +55,7 @@ def copied(value: Any, depth: int = 0) -> Any:
         return str(value)
     if depth >= MAX_USAGE_DEPTH:
         raise LimitExceeded(f"the usage is nested deeper than the limit of {MAX_USAGE_DEPTH} levels")
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [copied(item, depth + 1) for item in value]
     if not isinstance(value, Mapping) and not hasattr(value, "__dict__"):
         return f"<{type(value).__name__}>"
@@ -59,13 +64,17 @@ def copied(value: Any, depth: int = 0) -> Any:
         # An SDK fills in defaults for what the provider did not send.
         extra = value.__pydantic_extra__ or ()
         fields = {key: item for key, item in fields.items() if key in sent or key in extra}
-    return {text(str(key)) or "": copied(item, depth + 1) for key, item in fields.items()}
+    return copied(fields, depth)
+
+
+def _key(key: Any) -> str:
+    return key if type(key) is str and key.isascii() else text(str(key)) or ""
 
 
 def text(value: Any) -> str | None:
     """A non-empty string, or None."""
     if type(value) is not str:
-        if not isinstance(value, str):
+        if value is None or not isinstance(value, str):
             return None
         value = str(value.value if isinstance(value, Enum) else value)
     # Half a surrogate pair is valid in JSON, but a record that holds one cannot be written.
@@ -91,7 +100,7 @@ def to_count(value: Any) -> int | None:
 def to_time(value: Any) -> datetime | None:
     """Unix time or ISO 8601 as a UTC time. None for anything else, and for the 0 that stands in for none."""
     try:
-        if type(value) in (int, float):
+        if type(value) is int or type(value) is float:
             # Some servers send milliseconds. As seconds, these would be after the year 5000.
             return datetime.fromtimestamp(value if value < 1e11 else value / 1000, UTC) if value > 0 else None
         if isinstance(value, str):

@@ -68,8 +68,8 @@ def _fold(calls: Calls, event: Json) -> None:
 
 
 def _refine(reading: Reading, _: Json) -> None:
-    if steps := each(reading.raw.get("iterations")):
-        _iterations(reading, steps)
+    if "iterations" in reading.raw:
+        _iterations(reading, each(reading.raw["iterations"]))
 
 
 def _iterations(reading: Reading, steps: Sequence[Json]) -> None:

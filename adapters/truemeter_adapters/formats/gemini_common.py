@@ -94,16 +94,11 @@ def refine(reading: Reading, body: Json) -> None:
     # Gemini leaves out a counter that is zero, the output's too.
     if "input" in reading.counts:
         reading.counts.setdefault("output", 0)
-    candidates = body.get("candidates")
-    if not isinstance(candidates, list):
-        return
-    grounded = [
-        candidate
-        for candidate in map(view, candidates)
-        if "groundingMetadata" in candidate or "urlContextMetadata" in candidate or "grounding_metadata" in candidate
-    ]
-    if grounded and (found := grounding(grounded)):
-        _count_searches(reading, found)
+    candidates = each(body.get("candidates"))
+    for candidate in candidates:
+        if "groundingMetadata" in candidate or "grounding_metadata" in candidate:
+            _count_searches(reading, grounding(candidates))
+            break
 
 
 def _count_searches(reading: Reading, found: list[Json]) -> None:

@@ -54,6 +54,6 @@ FORMAT = Format(
     prepare=prepare,
     refine=refine,
     fold=_fold,
-    marks=(rb'Reason"', rb'"groundingM', rb'"urlContextM', rb'"error"'),
-    snapshot_mark=rb'"usageMetadata"',
+    marks=(rb'Reason"', rb"groundingM", rb"lContextM", rb'error"'),
+    snapshot_mark=rb'usageMetadata"',
 )

@@ -75,18 +75,26 @@ def _kept(source: Json, *keys: str) -> Json:
 
 def _refine(reading: Reading, body: Json) -> None:
     output = each(body.get("output"))
-    if output and reading.counts.get("input") == 0 == reading.counts.get("output"):
+    if reading.counts.get("input") == 0 and reading.counts.get("output") == 0 and output:
         reading.review("placeholder-usage", "the response has output, but reports 0 input and 0 output tokens")
-    image_tool = view(reading.raw["tool_usage"]).get("image_gen") if "tool_usage" in reading.raw else None
-    image_tokens = isinstance(image_tool, dict) and (image_tool.get("input_tokens") or image_tool.get("output_tokens"))
-    if image_tokens:
-        tools = (tool for tool in each(body.get("tools")) if tool.get("type") == "image_generation")
-        model = next(tools, {}).get("model")
-        part = reading.add_part(image_tool, kind="image_generation", model=model, inside=False, tree=IMAGE_TOOL)
-        openai_images.mark_output(part)
-    hosted = [item for item in output if item.get("type") in _HOSTED and item.get("status") != "failed"]
-    if hosted:
-        _count_hosted(reading, hosted, images_reported=bool(image_tokens))
+    images_reported = "tool_usage" in reading.raw and _image_tool(reading, body)
+    for item in output:
+        if item.get("type") in _HOSTED:
+            hosted = [item for item in output if item.get("type") in _HOSTED and item.get("status") != "failed"]
+            _count_hosted(reading, hosted, images_reported=images_reported)
+            break
+
+
+def _image_tool(reading: Reading, body: Json) -> bool:
+    """Add the image tool's tokens as a part. Returns whether there were any."""
+    usage = view(view(reading.raw["tool_usage"]).get("image_gen"))
+    if not usage.get("input_tokens") and not usage.get("output_tokens"):
+        return False
+    model = next((tool for tool in each(body.get("tools")) if tool.get("type") == "image_generation"), {}).get("model")
+    openai_images.mark_output(
+        reading.add_part(usage, kind="image_generation", model=model, inside=False, tree=IMAGE_TOOL)
+    )
+    return True
 
 
 def _count_hosted(reading: Reading, items: list[Json], *, images_reported: bool) -> None:

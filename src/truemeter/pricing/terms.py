@@ -12,6 +12,11 @@ from truemeter.record import Finding
 _MILLIONTH = Decimal("1e-6")
 # What providers call their ordinary price.
 _ORDINARY = (None, "standard", "default", "auto", "on_demand", "global")
+# These are charged as plain text unless a card says otherwise. Audio, and any other output, never are.
+AS_TEXT = {
+    "input": frozenset({"text", "image", "video", "document", "unspecified", "modality_unspecified"}),
+    "output": frozenset({"text"}),
+}
 _METERS = {"input": "input", "cached_input": "cache_read", "output": "output"}
 
 
@@ -34,6 +39,7 @@ class Terms(NamedTuple):
     """Each tier's least input and its rates, the highest tier first."""
     declared: frozenset[str]
     """Meters that the card has a rate for somewhere. A tier that lacks one leaves it unpriced."""
+    as_text: dict[str, frozenset[str]]
     fees: Schedule
     findings: tuple[Finding, ...]
     fault: str | None
@@ -89,11 +95,16 @@ def terms(card: RateCard, service_tier: str | None, speed: str | None, region: s
             findings = [Finding(code="write-rate-given-twice", severity="note", message=message)]
     if card.doubt:
         findings.append(Finding(code="rates-in-doubt", severity="review", message=card.doubt))
-    declared = frozenset(_schedule(card, None, multiple, "")).union(schedules[0])
+    declared = frozenset(_schedule(card, None, multiple, "")).union(*schedules.values())
+    own_rates = {"input": ("input", "cache_read"), "output": ("output",)}
     return Terms(
         card=card.model_copy(update=kept),
         schedules=() if fault else tuple(sorted(schedules.items(), key=lambda item: -item[0])),
         declared=declared,
+        as_text={
+            side: frozenset(name for name in names if declared.isdisjoint(f"{on}.{name}" for on in own_rates[side]))
+            for side, names in AS_TEXT.items()
+        },
         fees={name: Priced(fee, fee, origin) for name, fee in card.units.items()},
         findings=tuple(findings),
         fault=fault,
