@@ -1,0 +1,46 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    # Nothing is pinned, so this run meets the newest SDKs, and the drift tests fail if one has changed.
+    - cron: "17 5 * * 1"
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.13"]
+        versions: [newest]
+        include:
+          - python: "3.11"
+            versions: lowest
+    services:
+      postgres:
+        image: postgres:15
+        env:
+          POSTGRES_HOST_AUTH_METHOD: trust
+        ports: ["5432:5432"]
+        options: --health-cmd pg_isready --health-interval 2s --health-retries 30
+    env:
+      TRUEMETER_TEST_POSTGRES: postgresql://postgres@127.0.0.1:5432/postgres
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - if: matrix.versions == 'newest'
+        run: make demo lint test test-plugin
+      - if: matrix.versions == 'lowest'
+        run: |
+          pip install uv
+          uv venv
+          uv pip install --resolution lowest-direct -e '.[dev]'
+          .venv/bin/pytest -q

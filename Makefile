@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-plugin docs record benchmark
+
+demo: $(VENV)/.plain
+	@$(BIN)/truemeter show examples/responses/openai.json --provider openai
+	@$(BIN)/truemeter show examples/responses/anthropic.sse --provider anthropic
+	@$(BIN)/truemeter show examples/responses/google.json --provider google
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The plug-in goes into a folder of its own, so that the other tests do not see it.
+test-plugin: $(VENV)/.dev
+	$(BIN)/python -m pip install -q --upgrade --target $(VENV)/plugin ./examples/acme_plugin
+	PYTHONPATH=$(VENV)/plugin $(BIN)/pytest -q examples/acme_plugin/tests
+	PYTHONPATH=$(VENV)/plugin $(BIN)/truemeter providers | grep 'acme .*additive.*synthetic'
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m tests.generated
+
+record: $(VENV)/.dev
+	$(BIN)/python -m tests.record $(ARGS)
+
+benchmark: $(VENV)/.dev
+	$(BIN)/python benchmarks/normalize.py $(CORPUS)
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "truemeter needs Python 3.11: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	@touch $@ $(VENV)/.plain
