@@ -1,0 +1,86 @@
+"""Runs the docs. A block with a title is saved as that file, `print(...)  # text` must print the text, and a `console`
+block must be what the command prints."""
+
+import re
+import runpy
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests import generated, wire
+from tests.core.test_stream import CHAT
+from tests.loopback import Loopback, json_reply, sse_reply
+from truemeter import registry
+from truemeter.testing import check_adapter
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def sandbox(tmp_path, monkeypatch):
+    """A folder with the examples, in which `OpenAI()` talks to a loopback server."""
+    shutil.copytree(ROOT / "examples/responses", tmp_path / "examples/responses")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_adapters", {})
+    registry.register(replace(registry.resolve("openai")[0], hosts=["127.0.0.1"]), replace=True)
+    with Loopback(json_reply(CHAT), sse_reply(wire.chat_events(CHAT)), json_reply(CHAT)) as server:
+        monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        yield
+    registry._by_host.cache_clear()
+
+
+def trimmed(text):
+    return [line.rstrip() for line in text.strip().splitlines()]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```python" in page.read_text("utf-8") or "```console" in page.read_text("utf-8")],
+    ids=lambda page: page.name,
+)
+def test_the_examples_run_and_print_what_they_say(page, sandbox, cli, capsys):
+    names, declared = {}, []
+    for language, title, code in BLOCK.findall(page.read_text("utf-8")):
+        if title:
+            Path(title).parent.mkdir(parents=True, exist_ok=True)
+            Path(title).write_text(code, "utf-8")
+            if language == "python":
+                declared.append(runpy.run_path(title)["adapter"])
+                registry.register(declared[-1], replace=True)
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+        elif language == "console":
+            command, _, shown = code.partition("\n")
+            assert trimmed(cli(*shlex.split(command)[2:]).out) == trimmed(shown)
+    for adapter in declared:
+        check_adapter(adapter, "fixtures")
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower().replace(
+                "-", " "
+            )
+
+
+def test_the_providers_page_is_current():
+    assert (ROOT / "docs/providers.md").read_text("utf-8") == generated.providers_page(), "run `make docs`"
+
+
+def test_every_finding_code_is_documented():
+    source = "".join(path.read_text("utf-8") for root in ("src", "adapters") for path in (ROOT / root).rglob("*.py"))
+    raised = set(re.findall(r'(?:reading\.note|\.review|\.review\)|_find|_unpriced)\(\s*"([a-z-]+)"', source))
+    raised |= set(re.findall(r'code="([a-z-]+)"', source))
+    assert raised == set(
+        re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text("utf-8"), re.MULTILINE)
+    )
