@@ -4,8 +4,9 @@ from decimal import Decimal
 from math import isfinite
 from typing import Any
 
+from truemeter.errors import LimitExceeded
 from truemeter.fields import LABELS, Converted, Ignored, Rows, Tree
-from truemeter.limits import MAX_COUNT
+from truemeter.limits import MAX_CALLS, MAX_COUNT
 from truemeter.record import Finding, Severity
 from truemeter.wire import Json, copied, quoted, text, to_amount, to_count, view
 
@@ -26,7 +27,7 @@ class Reading:
         self.billed = True
         self.inside = False
         """For a part: the call's own counters already contain it."""
-        self.parts: tuple[Reading, ...] = ()
+        self.parts: list[Reading] = []
         self.billable: tuple[str, dict[str, int | None]] | None = None
         self.findings: tuple[Finding, ...] = ()
         self.unknown: tuple[str, ...] = ()
@@ -67,9 +68,11 @@ class Reading:
 
     def add_part(self, usage: Any, *, kind: str, model: Any, inside: bool, tree: Tree | None = None) -> "Reading":
         """Read separately billed work. `inside` says that the call's own counters already contain it."""
+        if len(self.parts) >= MAX_CALLS:
+            raise LimitExceeded(f"the usage has more than the limit of {MAX_CALLS:,} parts")
         part = Reading(usage, tree or self.tree)
         part.kind, part.model, part.inside = kind, text(model), inside
-        self.parts += (part,)
+        self.parts.append(part)
         return part
 
     def include_cache(self) -> None:

@@ -5,10 +5,11 @@ share of the reported input (or output); with `additive`, it stands beside it. T
 additive. A count that was not sent is None, and is left out of a total rather than guessed.
 """
 
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Final, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, computed_field, model_validator
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, computed_field, model_validator
 
 from truemeter.errors import UnsupportedVersion
 
@@ -59,6 +60,13 @@ def refuse_newer(data: Any, what: str, newest: int) -> Any:
             f"this {what} has schema_version {version}, and this release reads up to {newest}: upgrade truemeter"
         )
     return data
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("the time is out of range") from None
 
 
 class Finding(Stored):
@@ -166,7 +174,7 @@ class UsageRecord(Counts):
     api: str | None = None
     model: str | None = None
     response_id: str | None = None
-    created_at: AwareDatetime | None = None
+    created_at: Annotated[AwareDatetime, AfterValidator(_in_utc)] | None = None
     service_tier: str | None = None
     speed: str | None = None
     region: str | None = None

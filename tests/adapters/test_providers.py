@@ -169,6 +169,43 @@ class TestWholeAndStreamed:
         record = read(wire.chat({**CHAT, "iterations": [{"type": "compaction", **PLAIN}, advisor]}), "litellm")
         assert (record.total_input_tokens, record.fresh_input_tokens, record.total_output_tokens) == (1130, 1100, 60)
 
+    def test_zeros_beside_an_answer_are_a_placeholder(self, read):
+        zeros = {"prompt_tokens": 0, "completion_tokens": 0}
+        assert read(wire.chat(zeros), "litellm").needs_review
+        assert read(wire.responses({"input_tokens": 0, "output_tokens": 0}), "openai").needs_review
+        assert not read(wire.chat({**zeros, "cost": 0}), "openrouter").needs_review
+
+    def test_a_turn_that_the_sdk_resumed_on_another_model(self, read):
+        steps = [{"type": "message", "model": "a", **PLAIN}, *[{"type": "message", "model": "b", **PLAIN}] * 2]
+        record = read(wire.message({"input_tokens": 200, "output_tokens": 20, "iterations": steps}, "a"), "anthropic")
+        assert (record.total_input_tokens, [part.model for part in record.parts], record.findings) == (
+            300,
+            list("abb"),
+            (),
+        )
+
+    def test_a_client_side_fallback_without_the_declined_calls_usage(self, read):
+        content = [{"type": "fallback"}, {"type": "text", "text": "x"}]
+        assert read(wire.message(PLAIN, content=content), "anthropic").needs_review
+
+    def test_search_results_cannot_be_told_from_the_input_of_code(self, read):
+        usage, ran = (
+            {"promptTokenCount": 9, "toolUsePromptTokenCount": 86, "candidatesTokenCount": 1, "totalTokenCount": 96},
+            {"parts": [{"executableCode": {"code": "x"}}]},
+        )
+        body = wire.gemini(usage, "gemini-3-flash-preview", content=ran, groundingMetadata={"webSearchQueries": ["a"]})
+        assert [finding.code for finding in read(body, "google").findings] == ["tool-input-mixed"]
+
+    def test_litellms_search_context_shows_only_in_its_total(self, read):
+        record = read(
+            wire.chat({**CHAT, "total_tokens": 6050, "prompt_tokens_details": {"tool_use_tokens": 5000}}), "litellm"
+        )
+        assert (record.total_input_tokens, record.billable.total_input_tokens, record.findings) == (6000, 1000, ())
+
+    def test_groqs_debug_tokens_are_not_kept(self, read):
+        record = read(wire.chat(CHAT, x_groq={"debug": {"input_tokens": ["secret"]}}), "groq")
+        assert record.total_input_tokens == 1000 and "secret" not in record.model_dump_json()
+
     def test_groqs_compound_model(self, read):
         steps = [
             {"model": m, "usage": {"prompt_tokens": n, "completion_tokens": 25}} for m, n in (("a", 700), ("b", 300))
@@ -342,3 +379,64 @@ def test_langchains_tier_prefix_and_its_chunks_which_are_deltas():
     assert (record.service_tier, record.fresh_input_tokens) == ("priority", 600)
     with pytest.raises(tm.TruemeterError, match="add the chunks up"):
         tm.normalize_stream([AIMessageChunk("x", usage_metadata=metadata)] * 2, provider="anthropic")
+
+
+def test_geminis_unstreamed_function_calling_hides_earlier_requests():
+    usage = {"prompt_token_count": 9, "candidates_token_count": 1}
+    for history, review in (([], False), ([{"role": "user"}], True)):
+        response = google.GenerateContentResponse(usage_metadata=usage, automatic_function_calling_history=history)
+        assert tm.normalize(response, provider="google").needs_review == review
+
+
+def test_a_finish_reason_on_every_chunk_is_one_call_and_an_empty_answer_to_a_function_is_another():
+    first = wire.gemini({"promptTokenCount": 1000})
+    assert tm.normalize_stream([first] * 3, provider="google").total_input_tokens == 1000
+    calling = wire.gemini({"promptTokenCount": 1000}, content={"parts": [{"functionCall": {"name": "f"}}]})
+    empty = wire.gemini({"promptTokenCount": 1050}, content={"parts": [{"text": ""}]})
+    assert tm.normalize_stream([calling, empty], provider="google").total_input_tokens == 2050
+
+
+def test_live_usage_that_follows_a_tool_call():
+    usage = {"usageMetadata": {"promptTokenCount": 100, "responseTokenCount": 10}}
+    events = [
+        {"toolCall": {}},
+        usage,
+        {"serverContent": {"modelTurn": {}}},
+        {"serverContent": {"turnComplete": True}, **usage},
+    ]
+    record = tm.normalize_stream(events, provider="google")
+    assert (record.status, record.total_input_tokens) == ("complete", 200)
+
+
+def test_an_interaction_that_is_running_or_mixes_tools_needs_review():
+    usage = {"total_input_tokens": 7, "total_output_tokens": 1, "total_tool_use_tokens": 500}
+    assert tm.normalize(
+        {"object": "interaction", "status": "in_progress", "usage": usage}, provider="google"
+    ).needs_review
+    usage["grounding_tool_count"] = [{"type": "google_search", "count": 1}]
+    events = [
+        {"event_type": "interaction.created", "interaction": {"model": "gemini-3-flash-preview"}},
+        {"event_type": "step.start", "step": {"type": "url_context_call"}},
+        {"event_type": "interaction.completed", "interaction": {"usage": usage}},
+    ]
+    assert [each.code for each in tm.normalize_stream(wire.sse(events), provider="google").findings] == [
+        "tool-input-mixed"
+    ]
+
+
+def test_coheres_first_stream_format_and_its_other_billed_units():
+    meta = {"billed_units": {**PLAIN, "image_tokens": 1500}}
+    events = [
+        {"event_type": "stream-start"},
+        {"event_type": "stream-end", "finish_reason": "COMPLETE", "response": {"meta": meta}},
+    ]
+    record = tm.normalize_stream(events, provider="cohere")
+    assert (record.status, record.total_input_tokens, record.units) == ("complete", 100, {"image_token": 1500})
+    assert tm.normalize({"billed_units": {**PLAIN, "new": 1}}, provider="cohere").needs_review
+
+
+def test_a_models_own_chunks_on_invoke_model():
+    chunk = {"choices": [{"text": "x", "stop_reason": None}]}
+    last = {**chunk, "amazon-bedrock-invocationMetrics": {"inputTokenCount": 12, "outputTokenCount": 3}}
+    record = tm.normalize_stream([chunk, chunk, last], provider="bedrock")
+    assert (record.total_input_tokens, record.findings) == (12, ())

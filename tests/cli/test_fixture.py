@@ -10,6 +10,7 @@ SECRET = {"type": "tool_use", "id": "secret-id", "name": "secret", "input": {"se
 BODY = wire.message(
     {"input_tokens": 600, "output_tokens": 50, "cache_read_input_tokens": 400},
     id="secret-id",
+    metadata={"category": "secret"},
     content=[{"type": "text", "text": "secret"}, SECRET],
 )
 

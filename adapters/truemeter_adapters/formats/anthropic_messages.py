@@ -73,18 +73,21 @@ def _refine(reading: Reading, _: Json) -> None:
 
 
 def _iterations(reading: Reading, steps: Sequence[Json]) -> None:
-    answer = next((step for step in steps if step.get("type") == "fallback_message"), None)
-    if answer:
-        reading.model = text(answer.get("model")) or reading.model
-    # Under a fallback the top level is the answering attempt: its last turn, or that and its earlier tool turns.
-    last_turn_only = answer is not None and answer.get("input_tokens") == reading.raw.get("input_tokens")
+    turns = [step for step in steps if step.get("type") in ("message", "fallback_message", None)]
+    models = [text(turn.get("model")) for turn in turns]
+    handed_over = len(set(models) - {None}) > 1 or any(turn.get("type") == "fallback_message" for turn in turns)
+    own = turns
+    if handed_over:
+        # The top level then covers only the model that answered: its last turn, or all of its turns.
+        reading.model = models[-1] or reading.model
+        own = [turn for turn, model in zip(turns[:-1], models, strict=False) if model == reading.model] + turns[-1:]
+        own = turns[-1:] if turns[-1].get("input_tokens") == reading.raw.get("input_tokens") else own
+    own_ids = set(map(id, own))
     for step in steps:
         kind = text(step.get("type")) or "message"
-        named = text(step.get("model"))
-        earlier_turn = kind == "message" and (answer is None or (named == reading.model and not last_turn_only))
-        runs_on_main_model = kind == "compaction" or (kind == "message" and answer is None)
-        model = named or (reading.model if runs_on_main_model else None)
-        reading.add_part(step, kind=kind, model=model, inside=step is answer or earlier_turn)
+        on_main_model = kind == "compaction" or id(step) in own_ids
+        model = text(step.get("model")) or (reading.model if on_main_model else None)
+        reading.add_part(step, kind=kind, model=model, inside=id(step) in own_ids)
         if kind not in ("message", "compaction", "advisor_message", "fallback_message"):
             reading.review("unknown-part", f"an iteration of the unknown type {kind!r} is counted beside the rest")
     # A stream's lifetimes come from message_start, which may describe another iteration than the final counts do.
@@ -98,8 +101,11 @@ def claude_billing(reading: Reading, body: Json) -> None:
     """What Anthropic bills for besides the counts, and what it does not. Other makers' models differ."""
     if body.get("container") is not None:
         reading.note("billed-separately", "a code execution container is billed by time, apart from this request")
+    content = body.get("content")
     if reading.parts:
         _declined_attempts(reading, body)
+    elif type(content) is list and len(content) > 1 and any(block.get("type") == "fallback" for block in each(content)):
+        reading.review("earlier-calls-missing", "another model declined first, and its usage is not here: use watch")
     if body.get("stop_reason") == "refusal":
         content = each(body.get("content"))
         said_nothing = not content or content[-1].get("type") == "fallback"

@@ -63,8 +63,13 @@ def _refine(reading: Reading, body: Json) -> None:
     if results := each(reading.raw.get("results")):
         counts = [to_count(result["tokenCount"]) for result in results]
         reading.set("output", None if None in counts else sum(filter(None, counts)))
-    if body["embedding"]:
+    if body["embedding"] or "embed" in (reading.model or ""):
         reading.counts.setdefault("output", 0)
+
+
+def _is_event(event: Json) -> bool:
+    is_deepseek = "object" not in event and any("stop_reason" in choice for choice in each(event.get("choices")))
+    return METRICS in event or is_deepseek or not _TEXT_KEYS.isdisjoint(event)
 
 
 def _fold(calls: Calls, event: Json) -> None:
@@ -75,7 +80,7 @@ FORMAT = Format(
     name="bedrock.invoke",
     fields={**METRIC_FIELDS, **_OWN_FIELDS, "results": Ignored("Titan's outputs, whose tokenCount is added up")},
     is_body=_is_body,
-    is_event=lambda event: METRICS in event or not _TEXT_KEYS.isdisjoint(event),
+    is_event=_is_event,
     beside=(METRICS,),
     prepare=_prepare,
     refine=_refine,

@@ -77,16 +77,18 @@ def usage_keys(body: Json) -> Json:
 
 
 def grounding(holders: Iterable[Json]) -> list[Json]:
-    """What is billed, or changes the bill, in candidates or Live messages: their searches and fetched pages."""
+    """What is billed, or changes the bill, in candidates or Live messages: searches, and whether other tools ran."""
     found = []
     for holder in holders:
         metadata = wire(holder.get("groundingMetadata") or holder.get("grounding_metadata"))
         queries = {key: metadata[key] for key in ("webSearchQueries", "imageSearchQueries") if metadata.get(key)}
         if any(wire(chunk).get("maps") for chunk in each(metadata.get("groundingChunks"))):
             queries["groundingChunks"] = [{"maps": True}]
-        fetched = bool(holder.get("urlContextMetadata") or holder.get("url_context_metadata"))
-        if queries or fetched:
-            found.append({"groundingMetadata": copied(queries), "urlContextMetadata": fetched})
+        other_tools = bool(holder.get("urlContextMetadata") or holder.get("url_context_metadata"))
+        parts = each(view(holder.get("content")).get("parts"))
+        other_tools = other_tools or any(part.get("executableCode") or part.get("executable_code") for part in parts)
+        if queries or other_tools:
+            found.append({"groundingMetadata": copied(queries), "urlContextMetadata": other_tools})
     return found
 
 
@@ -94,6 +96,10 @@ def refine(reading: Reading, body: Json) -> None:
     # Gemini leaves out a counter that is zero, the output's too.
     if "input" in reading.counts:
         reading.counts.setdefault("output", 0)
+    if body.get("automaticFunctionCallingHistory"):
+        reading.review(
+            "earlier-calls-missing", "the SDK called functions, and kept only its last request's usage: use watch"
+        )
     candidates = each(body.get("candidates"))
     for candidate in candidates:
         if "groundingMetadata" in candidate or "grounding_metadata" in candidate:

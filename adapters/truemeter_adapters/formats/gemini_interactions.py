@@ -1,6 +1,6 @@
 """Gemini's Interactions API."""
 
-from truemeter.adapter import Calls, Format, Ignored, Json, Reading, Rows, each, view
+from truemeter.adapter import Calls, Format, Ignored, Json, Reading, Rows, each, text, view
 from truemeter_adapters.formats.gemini_common import waive_search_context
 
 _KEYS = ("usage", "model", "id", "created", "service_tier")
@@ -16,10 +16,16 @@ def _fold(calls: Calls, event: Json) -> None:
     # A step's `usage` is the total so far. Its `step_usage` is only a share of that.
     calls.merge(event, "usage")
     calls.merge(view(event.get("interaction")), *_KEYS)
+    if kind == "step.start" and (step := {"type": text(view(event.get("step")).get("type"))}) not in calls.body.get(
+        "steps", ()
+    ):
+        calls.body["steps"] = [*calls.body.get("steps", ())[-50:], step]
     calls.closed = calls.closed or kind in _ENDS
 
 
 def _refine(reading: Reading, body: Json) -> None:
+    if body.get("status") in ("in_progress", "queued") and reading.counts:
+        reading.review("still-running", "the interaction has not finished; the counts are those so far")
     units = reading.groups.get("units", {})
     if units.get("web_search"):
         steps = (str(step.get("type")) for step in each(body.get("steps")))
@@ -47,5 +53,5 @@ FORMAT = Format(
     keys=_KEYS,
     refine=_refine,
     fold=_fold,
-    marks=(rb'"interaction"', rb'"usage"', rb'"error"'),
+    marks=(rb'"interaction"', rb'"usage"', rb'step\.start"', rb'"error"'),
 )

@@ -30,8 +30,9 @@ def _fold(calls: Calls, event: Json) -> None:
     found = grounding([content])
     if speaks or found:
         calls.body.setdefault("candidates", []).extend(found)
-    # The model also stops at a tool call, and may report the usage so far there.
-    if (content.get("turnComplete") and calls.body) or ("toolCall" in event and "usageMetadata" in calls.body):
+    # The model also stops at a tool call, and may report that request's usage with it or just after.
+    at_tool_call = calls.memo["at_tool_call"] = "toolCall" in event or (not speaks and calls.memo.get("at_tool_call"))
+    if (content.get("turnComplete") and calls.body) or (at_tool_call and "usageMetadata" in calls.body):
         calls.closed = True
 
 

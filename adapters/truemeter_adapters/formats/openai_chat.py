@@ -62,6 +62,10 @@ def _fold(calls: Calls, event: Json) -> None:
 def _refine(reading: Reading, body: Json) -> None:
     if "streamed" in body and body.get("usage") is None:
         reading.note("include-usage", "a chat stream has usage only with stream_options={'include_usage': True}")
+    # Proxies fill in zeros where the upstream sent no usage. A charge beside them shows that they are meant.
+    answered = reading.counts.get("input") == 0 and (body.get("choices") or "streamed" in body)
+    if answered and reading.counts.get("output") == 0 and reading.cost is None:
+        reading.review("placeholder-usage", "the response has an answer, but reports 0 input and 0 output tokens")
 
 
 FORMAT = Format(

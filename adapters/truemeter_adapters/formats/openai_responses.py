@@ -100,10 +100,11 @@ def _image_tool(reading: Reading, body: Json) -> bool:
 def _count_hosted(reading: Reading, items: list[Json], *, images_reported: bool) -> None:
     units = reading.groups.setdefault("units", {})
     reported = {*units, "image"} if images_reported else set(units)
+    if drawings := [copied(item["svg_usage"]) for item in items if item.get("svg_usage") is not None]:
+        reading.raw["svg_usage"] = drawings
+        for usage in drawings:
+            openai_images.add_svg(reading, usage)
     for item in items:
-        if item.get("svg_usage") is not None:
-            reading.raw.setdefault("svg_usage", []).append(copied(item["svg_usage"]))
-            openai_images.add_svg(reading, item["svg_usage"])
         unit = _UNITS.get(item["type"])
         # Opening a page, or looking inside one, is not charged as a search.
         charged = view(item.get("action")).get("type") not in ("open_page", "find_in_page", "find")

@@ -1,5 +1,7 @@
 """Amazon Bedrock. Its own formats and Anthropic's are additive; the OpenAI formats are inclusive."""
 
+import re
+
 from truemeter.adapter import Adapter, Ignored, Json, Reading, Serves, compile_fields
 from truemeter_adapters.formats import (
     anthropic_messages,
@@ -11,16 +13,21 @@ from truemeter_adapters.formats import (
 from truemeter_adapters.formats.bedrock_invoke import METRIC_FIELDS, METRICS
 
 
+def _profile(reading: Reading, _: Json) -> None:
+    """These bodies name the bare model. Only the id that it was called by says whether it ran globally, for less."""
+    called = re.search(r"(?:^|/)(?:([a-z-]+)\.)?(?:anthropic|openai)\.", reading.requested_model or "")
+    if called and reading.region is None:
+        reading.region = called[1] or "regional"
+
+
 def _claude(reading: Reading, body: Json) -> None:
-    """Claude's body names the bare model. Only the id it was called by says whether it ran globally, for less."""
     anthropic_messages.claude_billing(reading, body)
-    profile, found, _ = (reading.requested_model or "").rpartition("/")[2].partition("anthropic.")
-    if found and reading.region is None:
-        reading.region = profile.removesuffix(".") or "regional"
+    _profile(reading, body)
 
 
-def _from_metrics(reading: Reading, _: Json) -> None:
+def _chat(reading: Reading, body: Json) -> None:
     """An InvokeModel stream in the chat format may have only Bedrock's metrics, which are additive."""
+    _profile(reading, body)
     if reading.counts or METRICS not in reading.raw:
         return
     metrics = Reading({METRICS: reading.raw[METRICS]}, compile_fields(METRIC_FIELDS))
@@ -60,6 +67,7 @@ adapter = Adapter(
             cache="included",
             reasoning="included",
             source="responses recorded in github.com/pydantic/pydantic-ai",
+            refine=_profile,
         ),
         Serves(
             openai_chat.FORMAT,
@@ -69,7 +77,7 @@ adapter = Adapter(
             unverified=("cache", "reasoning"),
             fields={METRICS: Ignored("a repeat of the usage, read only where that is absent")},
             beside=(METRICS,),
-            refine=_from_metrics,
+            refine=_chat,
         ),
         Serves(
             bedrock_invoke.FORMAT,

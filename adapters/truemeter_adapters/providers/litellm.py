@@ -1,6 +1,6 @@
 """LiteLLM. On chat it uses Anthropic's names for the cache, but counts it inside the prompt."""
 
-from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, compile_fields, each
+from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, compile_fields, each, to_count, view
 from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings, openai_responses
 
 _SOURCE = "litellm's types/utils.py and llms/anthropic/chat/transformation.py"
@@ -15,6 +15,8 @@ FIELDS: dict[str, Meaning] = {
     },
     f"{_DETAILS}.text_tokens": Ignored("for some models it leaves the cache out, and for others not"),
     f"{_DETAILS}.web_search_requests": "units.web_search",
+    f"{_DETAILS}.google_maps_grounding_requests": "units.maps_search",
+    f"{_DETAILS}.tool_use_tokens": Ignored("a share of the prompt, or of the total alone where it is not charged"),
     "server_tool_use.web_search_requests": "units.web_search",
     "inference_geo": anthropic_messages.FIELDS["inference_geo"],
     "speed": "speed",
@@ -25,7 +27,14 @@ FIELDS: dict[str, Meaning] = {
 _ITERATION = compile_fields(anthropic_messages.FIELDS)
 
 
-def _advisors(reading: Reading, _: Json) -> None:
+def _refine(reading: Reading, _: Json) -> None:
+    counts, searched = reading.counts, to_count(view(reading.raw.get(_DETAILS)).get("tool_use_tokens"))
+    prompt, output = counts.get("input"), counts.get("output")
+    if searched and prompt is not None and output is not None and counts.get("total") == prompt + output + searched:
+        reading.bill_instead(
+            "search context is not charged", **{name: n for name, n in counts.items() if name != "total"}
+        )
+        counts["tool_input"] = searched
     for step in each(reading.raw.get("iterations")):
         if step.get("type") == "advisor_message":
             part = reading.add_part(
@@ -38,7 +47,7 @@ adapter = Adapter(
     "litellm",
     serves=[
         Serves(
-            openai_chat.FORMAT, cache="included", reasoning="included", source=_SOURCE, fields=FIELDS, refine=_advisors
+            openai_chat.FORMAT, cache="included", reasoning="included", source=_SOURCE, fields=FIELDS, refine=_refine
         ),
         Serves(
             openai_responses.FORMAT,

@@ -11,7 +11,8 @@ adapter = Adapter(
             openai_chat.FORMAT,
             cache="included",
             reasoning="included",
-            source="responses recorded in github.com/pydantic/pydantic-ai",
+            source="responses recorded in github.com/pydantic/pydantic-ai, which have no cache hit",
+            unverified=("cache",),
         ),
         Serves(
             anthropic_messages.FORMAT,

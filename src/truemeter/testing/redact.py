@@ -6,7 +6,7 @@ It keeps what it knows to be structure and drops the rest, so that a field it ha
 import re
 from typing import Any
 
-from truemeter.adapter import Adapter
+from truemeter.adapter import Adapter, view
 
 _LABEL_KEYS = """
     object type event_type role status finish_reason finishReason stop_reason stopReason blockReason category model
@@ -17,7 +17,8 @@ _STRUCTURE_KEYS = """
     id responseId event_id index done choices delta message response output content text action tools container
     stop_details content_block trigger candidates parts functionCall groundingMetadata webSearchQueries
     imageSearchQueries groundingChunks maps urlContextMetadata promptFeedback interaction steps serverContent
-    modelTurn turnComplete toolCall setupComplete session audio transcription data embedding embeddings predictions
+    modelTurn turnComplete toolCall setupComplete x_groq executableCode step
+    session audio transcription data embedding embeddings predictions
     results tokenCount messageStart messageStop metadata performanceConfig trace promptRouter ResponseMetadata
     HTTPHeaders generation outputText response_metadata attributes created created_at createTime error
 """
@@ -40,7 +41,9 @@ def redact(payload: Any, adapter: Adapter) -> Any:
             for name, item in value.items():
                 is_usage = in_usage or name in usage or (depth == 0 and name.startswith("gen_ai.usage."))
                 is_usage = is_usage or (name in counters and (depth == 0 or key == "HTTPHeaders"))
-                if is_usage or name in structure or name in _LABELS:
+                # Converse sends its usage as `metadata`. Anywhere else that holds the caller's own labels.
+                is_callers = name == "metadata" and not (depth == 0 and len(value) <= 2 and "usage" in view(item))
+                if (is_usage or name in structure or name in _LABELS) and not is_callers:
                     kept[name] = strip(item, name, is_usage, depth + 1)
             return kept
         if isinstance(value, list):
