@@ -108,6 +108,11 @@ class StreamMeter:
         """Whether the closing event of the stream's latest call has come."""
         return self._calls.closed
 
+    @property
+    def failed(self) -> bool:
+        """Whether the provider sent an error in the stream."""
+        return self._error is not None
+
     def _build(self) -> UsageRecord:
         served, calls = self._served, self._calls.all()
         if served is None and self._error is None and (self._strange or self._unreadable):

@@ -2,6 +2,7 @@ import asyncio
 import threading
 
 import anthropic
+import openai
 import pytest
 
 import truemeter as tm
@@ -81,6 +82,20 @@ def test_the_sdks_stream_helper_is_metered_through_text_stream(server):
         with tm.metered(helper, provider="anthropic") as stream:
             assert "".join(stream.text_stream) == "Pär…Pär…"
     assert (totals(stream.record()), stream.record().parts) == (COMPLETE, ())
+
+
+def test_openais_stream_helper_is_metered_when_it_is_drained_or_already_entered(server):
+    server.replies += [sse_reply(wire.chat_events(BODIES["openai"]))] * 2
+
+    async def main():
+        async with openai.AsyncOpenAI(api_key="dummy", base_url=server.url) as client:
+            async with tm.metered(client.chat.completions.stream(model="m", messages=[]), provider="openai") as drained:
+                await drained.until_done()
+            async with client.chat.completions.stream(model="m", messages=[]) as helper:
+                await drain(entered := tm.metered(helper, provider="openai"))
+        return drained.record(), entered.record()
+
+    assert [totals(record) for record in asyncio.run(main())] == [COMPLETE] * 2
 
 
 def test_what_cannot_be_metered_still_passes(caplog):

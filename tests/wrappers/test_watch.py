@@ -275,3 +275,31 @@ def test_an_uploads_model_and_googles_interactions(server, attempts):
         tm.watch(client, attempts.append, provider="google").interactions.create(model="gemini-2.5-flash", input="x")
     assert [each.usage and each.usage.model for each in attempts] == ["whisper-1", None, "gemini-2.5-flash"]
     assert attempts[1].task_id == attempts[2].task_id
+
+
+def test_a_stream_that_is_collected_in_another_thread_is_reported_on_its_own_loop(server):
+    gate, threads = threading.Event(), []
+    server.replies.append(sse_reply([wire.chat_events(BODIES["openai"])[0], gate]))
+
+    async def keep(attempt):
+        threads.append(threading.current_thread())
+
+    async def main():
+        client = openai.AsyncOpenAI(api_key="dummy", base_url=server.url)
+        async with tm.watch(client, keep, provider="openai"):
+            streams = [await client.chat.completions.create(model="m", messages=[], stream=True)]
+            await asyncio.to_thread(lambda: (streams.clear(), gc.collect()))
+            await asyncio.sleep(0.01)
+
+    asyncio.run(main())
+    gate.set()
+    assert threads == [threading.main_thread()]
+
+
+def test_an_error_inside_a_stream_is_an_interruption(server, attempts):
+    error = {"type": "error", "error": {"type": "overloaded_error"}}
+    server.replies.append(sse_reply([wire.message_events(BODIES["anthropic"])[0], error]))
+    client = tm.watch(anthropic.Anthropic(api_key="dummy", base_url=server.url), attempts.append, provider="anthropic")
+    with client, pytest.raises(anthropic.APIStatusError):
+        list(client.messages.create(model="m", messages=[], max_tokens=1, stream=True))
+    assert outcomes(attempts) == [("interrupted", "partial")]

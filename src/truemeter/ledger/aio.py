@@ -1,6 +1,7 @@
 """The ledger's calls, for async code."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -25,6 +26,8 @@ class AsyncLedger:
 
 def _threaded(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     async def run(*args: P.args, **options: P.kwargs) -> T:
+        if not threading.main_thread().is_alive():  # at exit, when no worker will start
+            return call(*args, **options)
         # Shielded, so that a cancelled request still books what it cost.
         return await asyncio.shield(asyncio.to_thread(call, *args, **options))
 

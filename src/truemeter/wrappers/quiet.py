@@ -20,6 +20,10 @@ class QuietMeter:
     def closed(self) -> bool:
         return self._meter.closed
 
+    @property
+    def failed(self) -> bool:
+        return self._meter.failed
+
     def feed(self, event: object) -> None:
         if self._failure is None:
             try:

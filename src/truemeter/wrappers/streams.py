@@ -4,6 +4,9 @@ import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
+from pydantic import BaseModel
+
+from truemeter.errors import InvalidInput
 from truemeter.record import UsageRecord
 from truemeter.stream import Options
 from truemeter.wrappers.quiet import QuietMeter
@@ -17,6 +20,7 @@ class _Metered:
         self._meter = meter
         self._events: Any = None
         self._fed_inside = False
+        self._tap_helper()
 
     def record(self) -> UsageRecord:
         """The usage so far: `partial` or `missing` until the stream's closing event has passed."""
@@ -32,14 +36,16 @@ class _Metered:
             self._meter.feed(event)
         return event
 
-    def _entered(self, stream: Any, kind: type["_Metered"]) -> None:
-        """Take the stream that a helper such as `messages.stream()` opens."""
-        if stream is None or stream is self._opened:
-            return
-        self._stream = stream
-        # Its `text_stream` and `get_final_message` read the events without passing here, all from `_iterator`.
-        if hasattr(stream, "_iterator"):
-            stream._iterator = kind(stream._iterator, self._meter)
+    def _entered(self, stream: Any) -> None:
+        if stream is not None and stream is not self._opened:
+            self._stream = stream
+            self._tap_helper()
+
+    def _tap_helper(self) -> None:
+        """A helper such as `messages.stream()` has ways to read, like `text_stream`, that do not pass here."""
+        raw = getattr(self._stream, "_raw_stream", None)
+        if raw is not None and hasattr(raw, "_iterator"):
+            raw._iterator = type(self)(raw._iterator, self._meter)
             self._fed_inside = True
 
 
@@ -55,7 +61,7 @@ class Metered(_Metered, Generic[T]):
 
     def __enter__(self) -> Self:
         if hasattr(self._opened, "__enter__"):
-            self._entered(self._opened.__enter__(), Metered)
+            self._entered(self._opened.__enter__())
         return self
 
     def __exit__(self, *error: Any) -> Any:
@@ -78,7 +84,7 @@ class AsyncMetered(_Metered, Generic[T]):
 
     async def __aenter__(self) -> Self:
         if hasattr(self._opened, "__aenter__"):
-            self._entered(await self._opened.__aenter__(), AsyncMetered)
+            self._entered(await self._opened.__aenter__())
         return self
 
     async def __aexit__(self, *error: Any) -> Any:
@@ -100,5 +106,7 @@ def metered(stream: Iterable[T], *, provider: object, **options: Unpack[Options]
 def metered(stream: object, *, provider: object, **options: Unpack[Options]) -> Any: ...
 def metered(stream: Any, *, provider: object, **options: Unpack[Options]) -> Any:
     """Wrap a sync or async stream. Iterate it, or enter it, as before; then call `record()`."""
+    if isinstance(stream, BaseModel) or inspect.isawaitable(stream):
+        raise InvalidInput("metered takes a stream: await the call first, or for a whole response use normalize")
     is_async = hasattr(stream, "__aiter__") or hasattr(stream, "__aenter__")
     return (AsyncMetered if is_async else Metered)(stream, QuietMeter(provider, **options))

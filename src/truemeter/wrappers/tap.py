@@ -70,7 +70,7 @@ class Tap:
         self._provider = adapter.name
         self._meter = QuietMeter(adapter, model=model, created_at=self._started, region=region)
         self._body: bytearray | None = None
-        self._said_done = False
+        self._said_done, self._loop = False, _running_loop()
         self._status: int | None = None
         self._request_id: str | None = None
         self._unreported = threading.Lock()
@@ -96,12 +96,13 @@ class Tap:
 
     def finish(self, ended: BaseException | Outcome) -> None:
         for pending in self._report(ended):
-            try:
-                asyncio.get_running_loop()
-            except RuntimeError:
-                asyncio.run(_quietly(pending))
+            # The garbage collector can end an attempt in any thread, even one that the callback would wait for.
+            if (loop := _running_loop() or self._loop) and loop.is_running():
+                loop.call_soon_threadsafe(_spawn, pending)
+            elif loop and threading.main_thread().is_alive():
+                threading.Thread(target=asyncio.run, args=(_quietly(pending),)).start()
             else:
-                _spawn(pending)
+                asyncio.run(_quietly(pending))
 
     async def afinish(self, ended: BaseException | Outcome) -> None:
         for running in [_spawn(pending) for pending in self._report(ended)]:
@@ -118,6 +119,8 @@ class Tap:
         # An SDK closes a stream at its last event, without reading to the end of the body.
         if outcome == "cancelled" and self._meter.closed and usage and (usage.status == "complete" or self._said_done):
             outcome = "completed"
+        elif outcome in ("cancelled", "completed") and self._meter.failed:
+            outcome = "interrupted"
         pending = []
         attempt_id = new_id()
         for watcher in self._watchers:
@@ -162,6 +165,13 @@ def _provider(stated: object, url: str, path: str) -> tuple[Any, str | None]:
         return adapter, region
     adapter, stated_region = resolve(stated)
     return adapter, stated_region or region
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 def _spawn(pending: Awaitable[Any]) -> "asyncio.Future[None]":

@@ -3,6 +3,7 @@
 import json
 import weakref
 from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -97,14 +98,16 @@ def _follow_httpx(response: Any, tap: Tap) -> bool:
 
     def close() -> None:
         try:
-            kind.close(same())
+            if alive := same():
+                kind.close(alive)
         finally:
             if not tap.reading:
                 tap.finish("cancelled")
 
     async def aclose() -> None:
         try:
-            await kind.aclose(same())
+            if alive := same():
+                await kind.aclose(alive)
         finally:
             if not tap.reading:
                 await tap.afinish("cancelled")
@@ -142,7 +145,8 @@ async def _achunks(chunks: Any, tap: Tap) -> AsyncIterator[bytes]:
     except BaseException as error:
         await tap.afinish(error)
         if hasattr(chunks, "aclose"):
-            await chunks.aclose()
+            with suppress(RuntimeError, ValueError):  # a dropped stream's generators are all being closed at once
+                await chunks.aclose()
         raise
     await tap.afinish("completed")
 
