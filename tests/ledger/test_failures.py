@@ -152,3 +152,11 @@ def test_a_database_that_cannot_be_opened_is_named_without_its_password(tmp_path
             with pytest.raises(LedgerUnavailable, match="cannot be used") as raised:
                 Ledger(url)
             assert "secret" not in str(raised.value)
+
+
+def test_a_writer_that_is_stuck_does_not_hold_the_others_for_ever(url, monkeypatch):
+    with Ledger(url) as stuck, stuck._database.writing() as connection:
+        stuck._database.lock(connection, "tenant", "acme")
+        monkeypatch.setattr(database, "_WAIT_SECONDS", 0.05)
+        with Ledger(url) as other, pytest.raises(LedgerUnavailable, match="lock"):
+            reserve(other, "a1", 1)

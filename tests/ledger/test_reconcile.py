@@ -105,6 +105,41 @@ def test_a_correction_and_a_resolution_close_their_exceptions(ledger, clock, sav
     assert {day for day, _ in causes(result)} == {11, 12, 15}
 
 
+def test_a_correction_that_answers_nothing_or_too_little_is_listed(ledger, clock, save):
+    billed = week.book(ledger, clock, "openai", planted=True)
+    ledger.adjust("a0.0", amount=500, evidence="none", **APPROVED)
+    ledger.resolve("a16.0", amount=1, reason="a guess")
+    result = reconcile(ledger, read_export(save(*pages(billed, "openai", "usage", "cost"))), **WINDOW)
+    cost = sum(D(count) * week.RATES[name] / 10**6 for name, count in billed[16].tokens.items())
+    left = [(each.cause, each.difference) for each in result.exceptions if each.day.day in (10, 14)]
+    assert left == [("unmatched-correction", -500), ("unresolved-attempts", cost - 1)]
+
+
+def test_a_delay_of_a_day_hides_no_steady_difference(clean, save):
+    export = read_export(save(*pages(clean[1], "openai", "usage", "cost", factor=D("0.9"))))
+    result = reconcile(clean[0], export, **WINDOW, allow=Allowances(delay=timedelta(hours=24)))
+    assert causes(result) == {(day, "changed-price") for day in range(10, 17)}
+
+
+def test_openais_other_endpoints(clean, save):
+    usage, cost = pages(clean[1], "openai", "usage", "cost")
+    free = {"object": "organization.usage.moderations.result", "input_tokens": 5}
+    moderations = {"data": [{**bucket, "results": [free]} for bucket in usage["data"]]}
+    assert reconcile(clean[0], read_export(save(usage, cost, moderations)), **WINDOW).exceptions == []
+    cut = {"data": cost["data"][:5], "has_more": True}
+    found = causes(reconcile(clean[0], read_export(save(usage, cut, moderations)), **WINDOW))
+    assert found == {(15, "export-incomplete"), (16, "export-incomplete")}
+    cost["data"][0]["results"].append({"line_item": "text-embedding-3-small", "amount": {"value": 2}})
+    (extra,) = reconcile(clean[0], read_export(save(usage, cost)), **WINDOW).exceptions
+    assert (extra.model, extra.token_class, extra.cause) == ("text-embedding-3-small", "input", "bypassed-ledger")
+
+
+def test_hourly_rows_that_are_alike_all_count(save):
+    rows = "".join(f"2026-12-10 {hour:02}:00,m,100\n" for hour in range(24))
+    export = read_export(save(f"usage_date_utc,model_version,usage_input_tokens_no_cache\n{rows}"))
+    assert sum(figure.value for figure in export.figures[week.START]) == 2400
+
+
 def test_pages_that_overlap_count_once_and_a_missing_one_is_named(clean, save):
     ledger, billed = clean
     buckets = list(week.openai_rows(billed, "usage"))
@@ -223,6 +258,8 @@ def test_a_csv_that_has_been_through_a_spreadsheet(clean, save, resave):
         ("date,cost\n2026-02-01,lots\n", "not a number"),
         ("date,cost\n2026-02-01,1,5\n", "more cells than the header"),
         ("date,input_tokens,cost\n2026-02-01,1,1\n", "may or may not include the cache"),
+        ("date,fresh_input_tokens,cost_usd\n2026-02-01,1,1\n", "no column 'cost_usd'"),
+        ("date,model,cost\n2026-02-01,m,1\n2026-02-02,m,\n", "line 3: its cost is empty"),
         ("a,b\n1,2\n", "no header"),
         ("", "empty"),
         ({"error": {}}, "not a page"),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from truemeter.cli.ledger import EndOption, LedgerOption, StartOption, open_ledger
-from truemeter.cli.terminal import JsonOption, console, number, plain, print_json, table
+from truemeter.cli.terminal import JsonOption, Listing, console, number, plain, print_json
 from truemeter.pricing.display import between, money
 from truemeter.registry import resolve
 
@@ -48,10 +48,10 @@ def reconcile(
 
 
 def _print(result: "Reconciliation") -> None:
-    out, currency = console(), result.currency
-    out.print(f"{result.provider}, {result.start} to {result.end - timedelta(1)} (UTC)")
+    out, currency, last = console(), result.currency, result.end - timedelta(1)
+    out.print(f"{result.provider}, {result.start} to {last} (UTC), compared in {' and '.join(result.compared)}")
     if result.exceptions:
-        listing = table("day", "model", "class", ">ledger tokens", ">provider tokens", ">difference", "likely cause")
+        listing = Listing("day", "model", "class", ">ledger tokens", ">provider tokens", ">difference", "likely cause")
         for each in result.exceptions:
             amount = "-" if each.difference is None else "~" * each.estimated + money(each.difference, currency)
             tokens = number(each.ledger_tokens, "-"), number(each.provider_tokens, "-")

@@ -19,7 +19,11 @@ from truemeter.ledger.errors import LedgerUnavailable
 
 _WAIT_SECONDS = 30
 _LOCK_SPACES = {"schema": 0x746D00, "attempt": 0x746D01, "tenant": 0x746D02}
-_ADVISORY_LOCK = sa.text("SELECT pg_advisory_xact_lock(CAST(:space AS integer), CAST(:key AS integer))")
+# The two settings last for the transaction, so that a writer that is stuck cannot hold the others for ever.
+_ADVISORY_LOCK = sa.text(
+    "SELECT set_config('lock_timeout', :wait, true), set_config('idle_in_transaction_session_timeout', :wait, true), "
+    "pg_advisory_xact_lock(CAST(:space AS integer), CAST(:key AS integer))"
+)
 
 _migrating = threading.Lock()  # Alembic keeps its context in a global
 _engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
@@ -78,7 +82,7 @@ class Database:
         """
         if not self._is_sqlite:
             key = zlib.crc32(name.encode()) - 2**31
-            connection.execute(_ADVISORY_LOCK, {"space": _LOCK_SPACES[space], "key": key})
+            connection.execute(_ADVISORY_LOCK, {"space": _LOCK_SPACES[space], "key": key, "wait": f"{_WAIT_SECONDS}s"})
 
     def setting(self, name: str, first_value: str) -> str:
         """A value that is fixed the first time it is asked for."""
@@ -134,6 +138,8 @@ def _parse(url: str | Path) -> sa.URL:
         return parsed.set(drivername="postgresql+psycopg")
     if parsed.get_backend_name() != "sqlite":
         raise InvalidInput(f"the ledger runs on SQLite and PostgreSQL, not on {parsed.get_backend_name()}")
+    if parsed.host:
+        raise InvalidInput(f"a SQLite URL has three slashes before a relative path: sqlite:///{parsed.host}")
     return parsed.set(drivername="sqlite")
 
 
@@ -148,7 +154,7 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 
 
 def _postgresql(url: sa.URL) -> sa.Engine:
-    defaults = {"connect_timeout": "10", "tcp_user_timeout": str(_WAIT_SECONDS * 1000)}
+    defaults = {"connect_timeout": "10", "tcp_user_timeout": f"{_WAIT_SECONDS * 1000:.0f}"}
     try:
         return sa.create_engine(
             url.update_query_dict({**defaults, **url.query}),

@@ -25,6 +25,8 @@ class Day:
     """Resolutions and corrections, by model. They have no token class."""
     unknown: list[tuple[str, Decimal | None]] = field(default_factory=list)
     """The model and the most that it can have cost, for each attempt that has no settled usage."""
+    dearest: Decimal = ZERO
+    """The day's dearest settled request."""
     retried: set[str] = field(default_factory=set)
     """The models on which one task, or one response, was booked more than once with the same input."""
     requests: int = 0
@@ -54,6 +56,7 @@ def by_day(entries: Iterable[Entry], provider: str | None, delay: timedelta, *, 
             ceiling = entry.bill.high if entry.bill and entry.bill.high is not None else None
             day.unknown.append((model, held if ceiling is None and entry.events[0].kind == "reserve" else ceiling))
             continue
+        day.dearest = max(day.dearest, settled)
         marks = {
             hash((name, model, usage.total_input_tokens))
             for name in (entry.task_id, entry.request_id, usage.response_id)

@@ -15,6 +15,7 @@ Cause = Literal[
     "bypassed-ledger",
     "missing-from-export",
     "export-incomplete",
+    "unmatched-correction",
     "unexplained",
 ]
 Gaps = dict[str, Decimal]
@@ -55,8 +56,8 @@ def _by_direction(gaps: Gaps, day: Day, model: str, worth: Decimal | None) -> Ca
     if min(gaps.values()) < 0:
         return "unexplained"
     ceilings = [ceiling for name, ceiling in day.unknown if ALL in (name, model) or name == model]
-    known = [ceiling for ceiling in ceilings if ceiling is not None]
-    # A cost can pass its reservation, but hardly twice over.
-    if ceilings and (worth is None or len(known) < len(ceilings) or worth <= 2 * sum(known)):
+    # One with no reservation is taken to be within ten times the day's dearest, and any within twice its ceiling.
+    most = sum(5 * day.dearest if ceiling is None else ceiling for ceiling in ceilings)
+    if ceilings and (worth is None or (None in ceilings and not day.dearest) or worth <= 2 * most):
         return "unresolved-attempts"
     return "bypassed-ledger"

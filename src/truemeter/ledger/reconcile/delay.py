@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import groupby
 
 from truemeter.money import ZERO
 
 
-def explained(gaps: Sequence[Decimal], late: Sequence[Decimal], slack: Decimal, delay_days: int) -> set[int]:
+def explained(
+    gaps: Sequence[Decimal], late: Sequence[Decimal], slack: Decimal, delay_days: int, longest: int
+) -> set[int]:
     """The indexes of the days that are explained, for one model and token class.
 
     `gaps` is the provider's figure less the ledger's. `late[0]` is what may have spilled into the window, and
     `late[n + 1]` what may spill out of day n. A run of days is explained if the amount that is owed stays within
-    those, and is either paid off or still owed when the window ends.
+    those, and is either paid off or still owed when the window ends. More than `longest` days in a row that
+    all differ the same way are a price or a leak, since a delay pays back.
     """
     days: set[int] = set()
     start = 0
@@ -29,4 +33,8 @@ def explained(gaps: Sequence[Decimal], late: Sequence[Decimal], slack: Decimal, 
                 settled_to = index + 1
         days.update(range(start, settled_to))
         start = settled_to + 1 if settled_to == start else settled_to
+    for differs, group in groupby(range(len(gaps)), key=lambda index: abs(gaps[index]) > slack):
+        run = list(group)
+        if differs and len(run) > longest and len({gaps[index] > 0 for index in run}) == 1:
+            days.difference_update(run)
     return days

@@ -69,8 +69,9 @@ def read_export(
     export = Export(next(iter(providers), None), next(iter(currencies), None))
     export.omits_quiet_days = not any(page.lists_quiet_days or page.has_more for page in pages)
     for (measure, _), group in (reports or {("tokens", ""): []}).items():
-        # A page of quiet days does not say which report it is from.
-        days = _covered(group + quiet)
+        # A page of quiet days does not say which report it is from. One with this report's days is another's.
+        spans = {span for page in group for span in page.buckets}
+        days = _covered(group + [page for page in quiet if spans.isdisjoint(page.buckets)])
         export.covered[measure] = export.covered.get(measure, days) & days
         _join(export, measure, group)
     return export

@@ -10,9 +10,9 @@ from typing import Any
 
 from truemeter.errors import InvalidInput, LimitExceeded
 from truemeter.ledger.reconcile import rows as readers
-from truemeter.ledger.reconcile.rows import AMOUNT_COLUMNS, Figure, is_count
+from truemeter.ledger.reconcile.rows import AMOUNT_COLUMNS, PLAIN_COLUMNS, Figure, is_count
 from truemeter.ledger.reconcile.tables import Cells, Locale, Row, sections
-from truemeter.wire import Json, each, text, to_time, view
+from truemeter.wire import Json, each, quoted, text, to_time, view
 
 Span = tuple[datetime, datetime]
 Dimensions = frozenset[tuple[str, str]]
@@ -20,6 +20,7 @@ Dimensions = frozenset[tuple[str, str]]
 _STARTS = ("start_time", "start_time_iso", "usage_date_utc", "date", "starting_at")
 _ENDS = ("end_time", "end_time_iso", "ending_at")
 _NOT_DIMENSIONS = {*_STARTS, *_ENDS, *AMOUNT_COLUMNS, "", "currency", "amount_currency", "object"}
+_NAMING = ("model", "line_item", "token_type")
 _DAY = timedelta(days=1)
 _decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
 
@@ -48,15 +49,12 @@ class Page:
                 raise InvalidInput("a row has none of the fields of a usage or cost report")
             return
         self.provider, figures = found[0], found[1](row)
-        self.report = (
-            "embeddings"
-            if found[0] == "openai" and row.keys() & {"input_tokens", "output_tokens"} == {"input_tokens"}
-            else ""
-        )
+        if self.provider == "openai" and row.keys() & {"input_tokens", "output_tokens"} == {"input_tokens"}:
+            self.report = "input only"  # embeddings, beside completions
         if currency := text(
             row.get("currency") or row.get("amount_currency") or ("USD" if "cost_usd" in row else None)
         ):
-            self.currencies.add(currency.upper())
+            self.currencies.add(currency.strip().upper())
         dimensions = frozenset(
             (name, str(value).lower())
             for name, value in row.items()
@@ -131,6 +129,11 @@ def _is_header(names: list[str]) -> bool:
         return False
     if "date" in names and "input_tokens" in names and "fresh_input_tokens" not in names:
         raise InvalidInput("input_tokens may or may not include the cache: give the rest of it as fresh_input_tokens")
+    figures = {name for name in names if re.search("token|cost|amount|price|spend|usd", name)}
+    if "date" in names and (unread := sorted(figures - PLAIN_COLUMNS)):
+        raise InvalidInput(
+            f"a plain CSV has no column {quoted(unread[0])}: its figures are {', '.join(sorted(PLAIN_COLUMNS))}"
+        )
     # A window with no usage at all has only the four columns of times.
     return readers.reader_for(set(names)) is not None or set(names) - {""} == {*_STARTS[:2], *_ENDS[:2]}
 
@@ -141,15 +144,20 @@ def _csv_page(separator: str, rows: list[tuple[int, Row]], locale: Locale) -> Pa
 
     amounts, dates = column(AMOUNT_COLUMNS.__contains__), column((*_STARTS, *_ENDS).__contains__)
     cells = Cells(column(is_count), amounts, dates, separator, locale)
+    money = [name for name in ("cost", "cost_usd", "amount_value") if any(row.get(name) for _, row in rows)]
     page = Page(lists_quiet_days=any("start_time" in row for _, row in rows))
     for line, row in rows:
         try:
             start = _time(cells, row, _STARTS)
             if start is None:
                 raise InvalidInput("it has no date")
-            if (end := _time(cells, row, _ENDS)) is None:
-                start = start.replace(hour=0, minute=0, second=0, microsecond=0)
             read: Json = {name: value or None for name, value in row.items()}
+            if (end := _time(cells, row, _ENDS)) is None:
+                read["time_of_day"] = start.time()  # it tells hourly rows apart
+                start = start.replace(hour=0, minute=0, second=0, microsecond=0)
+            is_quiet = not any(value for name, value in row.items() if is_count(name) or name in _NAMING)
+            if not is_quiet and (blank := next((name for name in money if not row[name]), None)):
+                raise InvalidInput(f"its {blank} is empty, which is not the same as 0")
             read |= {name: cells.count(value) for name, value in row.items() if value and is_count(name)}
             read |= {name: cells.number(value) for name, value in row.items() if value and name in AMOUNT_COLUMNS}
             has_figures = any(isinstance(value, Decimal) for value in read.values())

@@ -1,6 +1,7 @@
 """What one row of a provider's report says, in our token classes. JSON and CSV rows have the same names here."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
@@ -38,6 +39,7 @@ _ANTHROPIC = {
 _PLAIN: dict[str, tuple[str, ...]] = {
     name: (f"{'fresh_input' if name == 'input' else name}_tokens",) for name in CLASSES
 }
+PLAIN_COLUMNS = {"cost", "total_tokens", *(names[0] for names in _PLAIN.values())}
 AMOUNT_COLUMNS = ("amount_value", "cost_usd", "cost", "quantity", "amount", "list_amount", "list_price_usd")
 
 
@@ -49,7 +51,7 @@ def model_key(name: object) -> str:
     """One name for a model's id, its dated id and its display name, such as Claude Haiku 4.5."""
     if (written := text(name)) is None:
         return ALL
-    stem = re.sub(r"\s+", "-", spellings(written)[-1])
+    stem = re.sub(r"\s+", "-", spellings(unicodedata.normalize("NFKC", written))[-1])
     family = re.search(r"\b(opus|sonnet|haiku|fable|mythos)\b", stem)
     if not stem.startswith("claude") or family is None:
         return stem
@@ -89,7 +91,8 @@ def _by_class(row: Json, columns: dict[str, tuple[str, ...]]) -> list[Figure]:
 
 
 def _openai_usage(row: Json) -> list[Figure]:
-    if row.get("input_tokens") is None:
+    is_free = "moderation" in f"{row.get('object')} {row.get('model')}"
+    if row.get("input_tokens") is None or is_free:
         return []
     # OpenAI's input includes its reads and writes.
     total, read, write = (_count(row, f"input{name}_tokens") for name in ("", "_cached", "_cache_write"))
@@ -108,6 +111,8 @@ def _openai_cost(row: Json) -> list[Figure]:
         return [Figure("money", ALL, ALL, amount)]
     # Such as "gpt-5, input_tokens", or "batch api | gpt-4o, cached input".
     model, _, what = item.rpartition("|")[2].rpartition(",")
+    if not model and "embedding" in what:  # which has input alone, and no word for it
+        model, what = what, "input"
     token_class = _class_of(what if model else "", item, amount)
     model = model_key(re.sub(r" (text|audio|image)$", "", model.strip())) if token_class in CLASSES else ALL
     figures = [Figure("money", model, token_class, amount)]

@@ -1,0 +1,101 @@
+"""Sets the ledger's figures against the export's, cell by cell, no finer than the export is grouped."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
+
+from truemeter.ledger.reconcile import delay
+from truemeter.ledger.reconcile.booked import Day
+from truemeter.ledger.reconcile.export import Export
+from truemeter.ledger.reconcile.rows import ALL, FEES, SET_ASIDE, Measure
+from truemeter.money import ZERO
+
+Key = tuple[str, str]
+"""A model and a token class."""
+
+
+@dataclass
+class Pair:
+    """One measure of one cell."""
+
+    ours: Decimal = ZERO
+    theirs: Decimal = ZERO
+    late: Decimal = ZERO
+    slack: Decimal = ZERO
+    rounding: Decimal = ZERO
+    allowed: bool = False
+
+    @property
+    def gap(self) -> Decimal:
+        gap = self.theirs - self.ours
+        return ZERO if self.allowed or abs(gap) <= max(self.slack, self.rounding) else gap
+
+
+class Grid:
+    """One measure, tokens or money, over a window."""
+
+    def __init__(
+        self,
+        measure: Measure,
+        export: Export,
+        booked: dict[date, Day],
+        days: list[date],
+        slack: Decimal,
+        factor: Decimal,
+    ) -> None:
+        """`factor` is the stated discount and tax, which the ledger's side is multiplied by."""
+        self.exists, self._covered = measure in export.covered, export.covered.get(measure, set())
+        self._days, self._slack, self._booked, self._factor = days, slack, booked, factor
+        self._own, self._has_fees = "money" if measure == "money" else "tokens", export.provider is not None
+        figures = [(day, each) for day in days for each in export.figures.get(day, ()) if each.measure == measure]
+        charged = [each for _, each in figures if each.token_class not in (FEES, SET_ASIDE)]
+        self.models = {each.model for each in charged}
+        self.by_model, self.by_class = ALL not in self.models, all(each.token_class != ALL for each in charged)
+        self.set_aside = sum((each.value for _, each in figures if each.token_class == SET_ASIDE), ZERO)
+        self._cells: dict[date, dict[Key, Pair]] = {}
+        for day, figure in figures:
+            if figure.token_class != SET_ASIDE:
+                pair = self._day(day)[self._key(figure.model, figure.token_class)]
+                pair.theirs += figure.value
+                if measure == "money" and slack and figure.value * 100 % 1 == 0:
+                    pair.rounding += Decimal("0.005")  # each row may have been rounded to the cent
+
+    def covers(self, day: date) -> bool:
+        return day in self._covered
+
+    def cells(self, day: date) -> dict[Key, Pair]:
+        return dict(self._day(day)) if self.covers(day) else {}
+
+    def allow_delay(self, delay_days: int, steady: frozenset[Key] = frozenset()) -> Decimal:
+        """Mark what a billing delay explains, and return its sum. `steady` cells are known to have no late calls."""
+        allowed = ZERO
+        for key in {key for day in self._days for key in self._day(day)}:
+            pairs = [self._day(day)[key] for day in self._days]
+            ends = (self._days[0] - timedelta(1), *self._days)
+            late = [sum((self._day(end - timedelta(n))[key].late for n in range(delay_days)), ZERO) for end in ends]
+            gaps, longest = [pair.theirs - pair.ours for pair in pairs], delay_days + (key not in steady)
+            for index in delay.explained(gaps, late, self._slack, delay_days, longest):
+                allowed += pairs[index].gap
+                pairs[index].allowed = True
+        return allowed
+
+    def matching(self) -> frozenset[Key]:
+        """The cells that agree on every day that is covered."""
+        cells = [item for day in self._days for item in self.cells(day).items()]
+        return frozenset(key for key, _ in cells) - {key for key, pair in cells if pair.gap}
+
+    def _day(self, day: date) -> dict[Key, Pair]:
+        if day not in self._cells:
+            pairs = self._cells[day] = defaultdict(lambda: Pair(slack=self._slack))
+            for cell, value in self._booked[day].figures.items():
+                if cell[0] == self._own:
+                    pair = pairs[self._key(*cell[1:])]
+                    pair.ours += value * self._factor
+                    pair.late += self._booked[day].late[cell] * self._factor
+        return self._cells[day]
+
+    def _key(self, model: str, token_class: str) -> Key:
+        if token_class == FEES and self._has_fees and (self.by_class or self.by_model):
+            return ALL, FEES
+        return model if self.by_model else ALL, token_class if self.by_class else ALL
