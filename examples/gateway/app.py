@@ -64,13 +64,15 @@ class Gateway:
             never_sent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             await self.book(attempt, None if never_sent else meter)
             return refusal(502, type(error).__name__)
+        attempt["request_id"] = upstream.headers.get("x-request-id") or upstream.headers.get("request-id")
         return Relay(upstream, meter, lambda billed: self.book(attempt, meter if billed else None))
 
     def ceiling(self, provider, asked, size):
         """No token is shorter than a byte. Images by URL and hosted tools can cost more; that is still booked."""
-        card = self.rates or tm.rates(provider, asked["model"])
+        card = tm.rates(provider, asked["model"], cards=self.rates)
         limits = (asked.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
-        return tm.estimate(card, input_tokens=size, max_output_tokens=next(filter(None, limits), UNLIMITED_OUTPUT))
+        output = next(filter(None, limits), UNLIMITED_OUTPUT) * (asked.get("n") or 1)
+        return tm.estimate(card, input_tokens=size, max_output_tokens=output)
 
     async def book(self, attempt, meter):
         usage = meter and meter.record()
@@ -78,7 +80,7 @@ class Gateway:
         stored = {name: value and value.model_dump(mode="json") for name, value in (("usage", usage), ("bill", bill))}
         self.log(json.dumps({**attempt, "outcome": "answered" if usage else "rejected", **stored}))
         if usage:
-            await self.ledger.aio.settle(attempt["attempt_id"], usage, bill)
+            await self.ledger.aio.settle(attempt["attempt_id"], usage, bill, request_id=attempt.get("request_id"))
         else:
             await self.ledger.aio.release(attempt["attempt_id"])
 
@@ -103,7 +105,9 @@ class Relay(StreamingResponse):
             with anyio.CancelScope(shield=True):
                 await self.upstream.aclose()
                 # A timeout on the way may have been billed all the same.
-                await self.book(self.upstream.is_success or self.upstream.status_code in (408, 502, 504))
+                await self.book(
+                    self.upstream.is_success or self.upstream.status_code in (408, 502, 504, *range(520, 528))
+                )
 
 
 def passed(headers):
@@ -123,6 +127,6 @@ def from_environment():
         )
         for name in ("openai", "anthropic")
     }
-    card = tm.load_rates(os.environ["RATE_CARD"]).cards[0] if "RATE_CARD" in os.environ else None
+    rates = tm.load_rates(os.environ["RATE_CARD"]) if "RATE_CARD" in os.environ else None
     ledger = Ledger(os.getenv("TRUEMETER_LEDGER", "usage.db"))
-    return Gateway(upstreams, ledger, lambda line: print(line, flush=True), card).app
+    return Gateway(upstreams, ledger, lambda line: print(line, flush=True), rates).app

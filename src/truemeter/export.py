@@ -98,6 +98,8 @@ def to_langchain(usage: UsageRecord) -> Json:
 
 
 def _totals(usage: UsageRecord) -> _Totals:
+    if not isinstance(usage, UsageRecord):
+        raise InvalidInput(f"this takes a UsageRecord, from normalize, not a {type(usage).__name__}")
     total, fresh, output = usage.total_input_tokens, usage.fresh_input_tokens, usage.total_output_tokens
     if total is None or fresh is None or output is None:
         raise InvalidInput(

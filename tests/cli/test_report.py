@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 import pytest
+from rich.console import Console
 
 import truemeter as tm
 from tests import wire
 from tests.cli.test_show import EXAMPLES, HOSTILE
+from truemeter.cli.terminal import Listing
 
 CARDS = """
 [[cards]]
@@ -81,6 +83,32 @@ def test_an_agents_repeated_lines_count_once_but_calls_that_share_an_id_do_not_m
     assert report(resumed, "--json").json["totals"][0]["cost"] == "0.023"
 
 
+def test_a_long_id_is_one_call_even_if_its_input_grows_and_a_short_one_days_apart_is_two(report):
+    grows = [
+        {"message": claude(output, fresh, "msg_01XFDUDYJgAACzvnptvVoYEL")} for output, fresh in ((1, 100), (9, 500))
+    ]
+    apart = [{"message": claude(day), "timestamp": f"2026-12-{day}T00:00:00Z"} for day in (10, 20)]
+    (total,) = report([*grows, *apart, {"type": "result", "usage": claude()["usage"]}], "--json").json["totals"]
+    assert (total["requests"], total["new_tokens"]) == (3, 1700)
+
+
+def test_a_stored_bill_is_used_unless_rates_are_given(report, cli, tmp_path):
+    usage = tm.normalize(CHAT, provider="openai")
+    line = {
+        "usage": usage.model_dump(mode="json"),
+        "bill": tm.price(usage, tm.RateCard(input=7)).model_dump(mode="json"),
+    }
+    assert report([line], "--json").json["totals"][0]["cost"] == "0.02"
+    assert json.loads(cli("report", tmp_path / "log", "--json").out)["totals"][0]["cost"] == "0.007"
+
+
+def test_a_narrow_terminal_splits_no_figure():
+    listing, narrow = Listing("model", ">cost"), Console(width=20, record=True)
+    listing.add_row("claude-haiku-4-5", "$0.011265")
+    narrow.print(listing)
+    assert {"claude-haiku-4-5", "$0.011265"} <= set(narrow.export_text().split())
+
+
 def test_groups_currencies_and_the_three_outputs_agree(report):
     lines = [
         {"provider": "openai", "tenant": HOSTILE, "response": CHAT},
@@ -119,6 +147,7 @@ def test_a_bad_line_is_named_and_the_rest_count(report):
     )
     assert (result.code, result.json["bad_lines"], result.json["totals"][0]["cost"]) == (1, 4, "0.02")
     assert [line.split(": ")[1][-5:] for line in result.err.splitlines()] == ["log:2", "log:3", "log:4", "log:5"]
+    assert "use show" in report([json.dumps(CHAT, indent=1)]).err
     assert "pass --provider" in report([CHAT]).err
     cut = report([CHAT, CHAT], "--provider", "openai", pack=lambda data: gzip.compress(data)[:-9])
     assert cut.code == 1 and "cannot be read" in cut.err

@@ -1,9 +1,12 @@
+import copy
+import pickle
 from datetime import UTC, datetime
 from decimal import Decimal as D
 
 import pytest
 
 import truemeter as tm
+from tests import wire
 from tests.pricing.test_price import counts
 from truemeter import errors
 
@@ -102,3 +105,28 @@ def test_a_json_number_is_read_from_its_digits(tmp_path, text):
 def test_a_bad_file_names_its_fault(tmp_path, text, name, said):
     with pytest.raises(errors.InvalidInput, match=said):
         load(tmp_path, text, name)
+
+
+def test_a_card_cannot_be_changed_but_can_be_copied():
+    card = tm.rates("anthropic", "claude-haiku-4-5")
+    for table in (card.units, card.modalities, card.service_tiers["batch"].cache_write_by_ttl):
+        with pytest.raises(TypeError, match="cannot be changed"):
+            table["x"] = 1
+    assert pickle.loads(pickle.dumps(card)) == copy.deepcopy(card) == tm.RateCard(**card.model_dump())
+
+
+def test_rates_finds_the_card_that_price_would_use(tmp_path):
+    book = load(tmp_path, BOOK)
+    assert [
+        tm.rates(provider, name, cards=book).input for provider, name in (("azure", "mine"), ("openai", "gpt-4o"))
+    ] == [7, D("2.5")]
+    usage = tm.UsageRecord(provider="openai", model="gpt-4o", **counts())
+    assert "catalog-used" in [finding.code for finding in tm.price(usage, book).findings]
+    assert tm.price(usage, tm.RateCard(provider="azure", input=1)).total is None
+
+
+def test_a_card_for_a_bedrock_id_is_used_where_the_body_names_the_bare_model(tmp_path):
+    called = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+    body = wire.message({"input_tokens": 10**6, "output_tokens": 0}, "claude-sonnet-4-5-20250929")
+    usage = tm.normalize(body, provider="bedrock", model=called)
+    assert tm.price(usage, load(tmp_path, f'model = "{called}"\ninput = 1')).total == 1

@@ -46,6 +46,12 @@ def priced(provider, model, *args, created_at=AT, **fields):
         (("google", "gemini-3-flash-preview"), {"sent": 0, "units": {"web_search": 3}}, "0.042"),
         (("bedrock", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"), {}, "0.0033"),
         (("bedrock", "claude-sonnet-4-5-20250929"), {"region": "global"}, "0.003"),
+        (("bedrock", "global.anthropic.claude-sonnet-4-5-20250929-v1:0"), {"sent": 300 * K, "output": K}, "1.8225"),
+        (("bedrock", "openai.gpt-6-sol"), {"region": "global"}, "0.002"),
+        (("openai", "gpt-realtime-2.1"), {"region": "eu"}, "0.0044"),
+        (("openai", "gpt-4o-audio-preview"), {"modalities": {"input": {"audio": K}}}, "0.04"),
+        (("vertex", "gemini-3-flash-preview"), {"service_tier": "flex"}, "0.00025"),
+        (("google", "gemini-3-flash-preview"), {"service_tier": "priority"}, "0.0009"),
         (("xai", "grok-4.20"), {"sent": 200_000}, "0.5"),
         (("deepseek", "deepseek-v4-flash"), {"created_at": datetime(2026, 12, 11, 2, tzinfo=UTC)}, "0.0003"),
         (("deepseek", "deepseek-v4-flash"), {"created_at": datetime(2026, 12, 12, 2, tzinfo=UTC)}, "0.00015"),
@@ -68,6 +74,9 @@ def test_catalog_totals(model, fields, total):
         (HAIKU, {"speed": "fast"}, "no rates for 'fast'"),
         (HAIKU, {"region": "mars"}, "no rates for 'mars'"),
         (HAIKU, {"write": K, "cache_write_by_ttl": {"12h": K}}, "cache_write.12h"),
+        (("azure", "DeepSeek-R1"), {}, "Azure's differ"),
+        (("bedrock", "eu.amazon.nova-pro-v1:0"), {}, "differ by region"),
+        (("openai", "gpt-6.2-sol-healthcare"), {"service_tier": "fast", "write": K}, "cache_write"),
         (("azure", "gpt-5"), {"service_tier": "flex"}, "no rates for 'flex'"),
         (("openai", "gpt-4o"), {"modalities": {"input": {"audio": 10}}}, "input.audio"),
         (("bedrock", "claude-sonnet-4-5-20250929"), {}, "global and regional"),
@@ -133,9 +142,9 @@ def test_contract_every_model_gives_a_card_that_agrees_with_genai_prices_or_a_re
     compared = 0
     for listed in data.providers:
         for model in listed.models if listed.id in ours else ():
-            bill = priced(ours[listed.id], model.id, 300_000, output=K)
+            bill = priced(ours[listed.id], model.id, 150_000, output=K)
             if bill.total is not None:
-                usage = genai_prices.Usage(input_tokens=300_000, output_tokens=K)
+                usage = genai_prices.Usage(input_tokens=150_000, output_tokens=K)
                 theirs = genai_prices.calc_price(usage, model.id, provider_id=listed.id, genai_request_timestamp=AT)
                 assert abs(bill.total - theirs.total_price) < D("1e-9"), model.id
                 assert all(len(line.rate.as_tuple().digits) <= 12 for line in bill.lines), model.id

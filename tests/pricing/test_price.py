@@ -155,6 +155,8 @@ def test_usage_that_needs_review_has_no_total():
     cut, missing = (bill(tm.normalize_stream(each, provider="anthropic"), FLAT) for each in (events[:2], []))
     assert (cut.total, cut.low, cut.high) == (None, D("0.03006"), None)
     assert (missing.total, missing.low, missing.high, missing.lines) == (None, 0, None, ())
+    unusable = {"prompt_tokens": 1000, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": "many"}}
+    assert bill(tm.normalize(unusable, provider="openai"), FLAT).low == 0
     conflict = {
         "prompt_tokens": 1000,
         "completion_tokens": 0,
@@ -192,6 +194,7 @@ def test_each_part_has_its_own_tier_and_its_own_models_card():
 
     assert bill(record("a"), TIERED).total == D("0.06")
     assert (bill(record("b"), TIERED).total, bill(record(None), TIERED).low) == (None, D("0.03"))
+    assert bill(record("a"), TIERED, units={"request": 1}).total == D("1.06")
     book = tm.pricing.RateBook(cards=[{**FLAT, "model": "a"}, {"input": "1", "model": "b"}])
     assert tm.price(record("b"), book).total == D("0.031")
     euros = tm.pricing.RateBook(cards=[{**FLAT, "model": "a"}, {"input": "1", "model": "b", "currency": "EUR"}])

@@ -30,7 +30,7 @@ COST = D("0.00089")  # 600 at 1, 400 at 0.10 and 50 at 5
 def gateway(server, tmp_path):
     lines, ledger = Queue(), Ledger(tmp_path / "usage.db")
     upstreams = {name: (server.url, name) for name in ("openai", "anthropic")}
-    app = Gateway(upstreams, ledger, lines.put, tm.load_rates(RATES).cards[0]).app
+    app = Gateway(upstreams, ledger, lines.put, tm.load_rates(RATES)).app
     with socket.create_server(("127.0.0.1", 0)) as listening, ledger:
         url = f"http://127.0.0.1:{listening.getsockname()[1]}"
         running = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
@@ -90,6 +90,8 @@ def test_the_gateway_refuses_what_the_budget_cannot_hold_and_keeps_a_cut_streams
     gateway.ledger.set_budget("acme", "0.01")
     with pytest.raises(anthropic.APIStatusError, match="402"):
         gateway.anthropic.messages.create(model="m", messages=[], max_tokens=2000)
+    with pytest.raises(openai.APIStatusError, match="402"):
+        gateway.openai.chat.completions.create(model="m", messages=[], max_tokens=100, n=20)
     assert server.requests == []
     server.replies.append(sse_reply(wire.message_events(BODIES["anthropic"])[:2], cut=True))
     with pytest.raises(Exception, match=r"(?i)complete|connection"):

@@ -74,6 +74,8 @@ def fixture(
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("x", encoding="utf-8") as written:
             written.write(json.dumps(fields, indent=2) + "\n")
+    except FileExistsError:
+        raise InvalidInput(f"{target} exists: delete it to make it again, or give another --name") from None
     except OSError as error:
         raise InvalidInput(f"cannot write {target}: {error.strerror}") from None
     faults = list(fixture_faults(adapter, case, record))

@@ -11,7 +11,17 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from truemeter.cli.show import bill_lines
-from truemeter.cli.terminal import CsvOption, JsonOption, choices, console, number, plain, print_csv, print_json, table
+from truemeter.cli.terminal import (
+    CsvOption,
+    JsonOption,
+    Listing,
+    choices,
+    console,
+    number,
+    plain,
+    print_csv,
+    print_json,
+)
 from truemeter.errors import InvalidInput
 from truemeter.money import digits
 from truemeter.pricing import summary
@@ -54,7 +64,7 @@ def _story(entry: "Entry", currency: str) -> Iterator[RenderableType]:
     yield Text(plain(f"attempt {entry.attempt_id}: {entry.state}, {cost}"), style="bold")
     facts = (entry.tenant, entry.application, entry.period, entry.provider, entry.model, entry.request_id)
     yield plain(" · ".join(filter(None, facts)))
-    events = table("time (UTC)", "event", ">reserved", ">spent", "details")
+    events = Listing("time (UTC)", "event", ">reserved", ">spent", "details")
     for event in entry.events:
         told = [name for name in ("reason", "evidence", "requested_by", "approved_by") if event.details.get(name)]
         amounts = (money(amount, currency) if amount else "" for amount in (event.reserved, event.spent))
@@ -78,7 +88,7 @@ def unresolved(url: LedgerOption = "usage.db", as_json: JsonOption = False) -> N
     if as_json:
         print_json([entry.model_dump(mode="json", exclude={"events", "usage", "bill"}) for entry in entries])
     else:
-        listing = table("attempt", "task", "tenant", "time (UTC)", ">reserved", "cost")
+        listing = Listing("attempt", "task", "tenant", "time (UTC)", ">reserved", "cost")
         for entry in entries:
             names = map(plain, (entry.attempt_id, entry.task_id, entry.tenant))
             amounts = money(entry.reserved, ledger.currency), between(entry.low, entry.high, ledger.currency)
@@ -109,7 +119,7 @@ def totals(
     elif as_csv:
         print_csv(written, text=groups)
     else:
-        listing = table(
+        listing = Listing(
             *groups,
             *(f">{name}" for name in ("attempts", "open", "new", "cached", "written", "output", "spent", "reserved")),
         )

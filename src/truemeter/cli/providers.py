@@ -2,7 +2,7 @@
 
 import typer
 
-from truemeter.cli.terminal import JsonOption, complain, console, plain, print_json, table
+from truemeter.cli.terminal import JsonOption, Listing, complain, console, plain, print_json
 from truemeter.testing.overview import cells, overview
 
 
@@ -12,7 +12,7 @@ def providers(as_json: JsonOption = False) -> None:
     if as_json:
         print_json(rows)
     else:
-        listing = table("provider", "format", "cache", "reasoning", "fixtures", "source")
+        listing = Listing("provider", "format", "cache", "reasoning", "fixtures", "source")
         for row in rows:
             listing.add_row(*map(plain, cells(row)))
         console().print(listing)

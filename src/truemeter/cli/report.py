@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from rich.text import Text
 from truemeter.cli.terminal import (
     CsvOption,
     JsonOption,
+    Listing,
     RatesOption,
     about,
     choices,
@@ -24,9 +26,8 @@ from truemeter.cli.terminal import (
     plain,
     print_csv,
     print_json,
-    table,
 )
-from truemeter.errors import TruemeterError
+from truemeter.errors import InvalidInput, TruemeterError
 from truemeter.logs.lines import numbered, read_line
 from truemeter.logs.totals import Totals
 from truemeter.pricing import load_rates
@@ -72,11 +73,15 @@ def report(
 def _read(paths: list[Path], provider: str | None, totals: Totals) -> Counter[str]:
     seen = Counter(lines=0, skipped_lines=0, bad_lines=0)
     columns = SpinnerColumn(), TextColumn("{task.completed:,} lines"), TimeElapsedColumn()
-    with Progress(*columns, console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+    # Not entered off a terminal, where some releases of Rich print an empty line even when it is disabled.
+    progress = Progress(*columns, console=console(stderr=True), transient=True)
+    with progress if sys.stderr.isatty() else nullcontext():
         bar = progress.add_task("", total=None)
         for path in paths:
             with opened(path) as file, about(path):
                 for place, line in numbered(file):
+                    if place == 1 and isinstance(line, bytes) and line.strip(b"\xef\xbb\xbf \r\n") in (b"{", b"["):
+                        raise InvalidInput("it is indented JSON, not a line for each call; for one response, use show")
                     seen["lines"] += 1
                     if seen["lines"] % 1000 == 0:
                         progress.update(bar, completed=seen["lines"])
@@ -94,8 +99,8 @@ def _read(paths: list[Path], provider: str | None, totals: Totals) -> Counter[st
 
 
 def _print(rows: list[Json], overall: list[Json], totals: Totals) -> None:
-    numbers = table(*totals.by, ">requests", *(f">{name}" for name in _BUCKETS), ">hit rate", ">cost", ">cache saved")
-    bars = table(" / ".join(totals.by), "  ".join(f"{glyph} {name}" for name, (glyph, _) in _BUCKETS.items()))
+    numbers = Listing(*totals.by, ">requests", *(f">{name}" for name in _BUCKETS), ">hit rate", ">cost", ">cache saved")
+    bars = Listing(" / ".join(totals.by), "  ".join(f"{glyph} {name}" for name, (glyph, _) in _BUCKETS.items()))
     gaps = []
     for row in (*rows, *overall):
         is_total = totals.by[0] not in row

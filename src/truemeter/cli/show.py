@@ -12,6 +12,7 @@ from rich.text import Text
 from truemeter.cli.terminal import (
     ConventionOption,
     JsonOption,
+    Listing,
     ModelOption,
     ProviderOption,
     RatesOption,
@@ -22,7 +23,6 @@ from truemeter.cli.terminal import (
     plain,
     print_json,
     read_bytes,
-    table,
 )
 from truemeter.money import digits
 from truemeter.pricing import Bill, load_rates, price, summary
@@ -73,7 +73,7 @@ def show(
 def _blocks(path: Path, usage: UsageRecord, bill: Bill) -> Iterator[RenderableType]:
     facts = (usage.provider, usage.api, usage.model, usage.service_tier, usage.region, usage.status)
     yield Text.assemble((plain(path), "bold"), "\n", plain(" · ".join(filter(None, facts))), "\n")
-    counts = table(">new", ">cached", ">written", ">output", ">reasoning")
+    counts = Listing(">new", ">cached", ">written", ">output", ">reasoning")
     fresh = number(usage.fresh_input_tokens, "not reported" if usage.reported_input_tokens is None else "unknown")
     others = (usage.cache_read_tokens, usage.cache_write_tokens, usage.total_output_tokens, usage.reasoning_tokens)
     counts.add_row(fresh, *map(number, others))
@@ -95,7 +95,7 @@ def _blocks(path: Path, usage: UsageRecord, bill: Bill) -> Iterator[RenderableTy
 
 def bill_lines(bill: Bill) -> RenderableType:
     several = len({line.model for line in bill.lines}) > 1
-    lines = table("meter", *["model"] * several, ">quantity", ">rate", "basis", ">amount")
+    lines = Listing("meter", *["model"] * several, ">quantity", ">rate", "basis", ">amount")
     for line in bill.lines:
         per = "/M" if not line.meter.startswith(("units.", "provider_adjustment")) else ""
         lines.add_row(

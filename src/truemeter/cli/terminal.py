@@ -10,7 +10,7 @@ from typing import IO, Annotated, Any, Literal
 
 import typer
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleOptions
 from rich.table import Table
 from rich.text import Text
 
@@ -29,7 +29,7 @@ ConventionOption = Annotated[
 
 def console(*, stderr: bool = False) -> Console:
     """A console that reads no markup, so that a model or tenant name cannot style the output."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 250
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
@@ -44,12 +44,33 @@ def cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def table(*headers: str) -> Table:
-    """A header that starts with `>` is aligned to the right. No cell is cut short: a figure folds instead."""
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for header in headers:
-        made.add_column(header.lstrip(">"), justify="right" if header.startswith(">") else "left", overflow="fold")
-    return made
+class Listing:
+    """A table, or where that would not fit the terminal, a paragraph for each row. No figure is ever split."""
+
+    def __init__(self, *headers: str) -> None:
+        """A header that starts with `>` is aligned to the right."""
+        self._headers = headers
+        self._rows: list[tuple[list[Text], str | None]] = []
+
+    def add_row(self, *cells: str | Text, style: str | None = None) -> None:
+        self._rows.append(([Text(each) if isinstance(each, str) else each for each in cells], style))
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Table | Text]:
+        names = [header.lstrip(">") for header in self._headers]
+        columns = zip(map(Text, names), *(cells for cells, _ in self._rows), strict=True)
+        if sum(max(each.cell_len for each in column) + 2 for column in columns) - 2 > options.max_width:
+            for cells, style in self._rows:
+                pairs = (
+                    Text.assemble((f"{name}: ", "dim"), each) for name, each in zip(names, cells, strict=True) if each
+                )
+                yield Text(" · ", style=style or "", end="\n\n").join(pairs)
+            return
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for name, header in zip(names, self._headers, strict=True):
+            table.add_column(name, justify="left" if name == header else "right", no_wrap=True)
+        for cells, style in self._rows:
+            table.add_row(*cells, style=style)
+        yield table
 
 
 def number(count: int | None, absent: str = "not reported") -> Text:

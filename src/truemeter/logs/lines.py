@@ -7,13 +7,19 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import IO, NamedTuple
 
-from truemeter.errors import InvalidInput, LimitExceeded, UnrecognizedPayload
+from pydantic import ValidationError
+
+from truemeter.errors import InvalidInput, LimitExceeded, UnrecognizedPayload, explain
 from truemeter.limits import MAX_BODY_BYTES
 from truemeter.normalizer import load_record, normalize
+from truemeter.pricing import Bill
 from truemeter.recognize import as_body
 from truemeter.record import UsageRecord
 from truemeter.registry import resolve
 from truemeter.wire import Json, parse_json, text, to_time, view
+
+_UNIQUE_ID_LENGTH = 20
+_ABOUT_A_CALL = ("usage", "usageMetadata", "usage_metadata", "message", "response", "error")
 
 
 class Entry(NamedTuple):
@@ -21,6 +27,10 @@ class Entry(NamedTuple):
     tenant: str | None
     call: tuple[object, ...] | None
     """What two lines about the same call have in common. None where the line gives no way to tell."""
+    is_unique: bool
+    """No other call can have the same, as it can where a local server's short id is all there is."""
+    bill: Bill | None = None
+    """The bill that the line stores."""
 
 
 def numbered(file: IO[bytes]) -> Iterator[tuple[int, bytes | InvalidInput]]:
@@ -53,9 +63,9 @@ def read_line(data: bytes, provider: str | None) -> Entry | None:
     tenant = str(line["tenant"]) if type(line.get("tenant")) is int else text(line.get("tenant"))
     for stored in (line, line.get("usage"), line.get("record")):
         if isinstance(stored, dict) and "schema_version" in stored and "cache_convention" in stored:
-            return _entry(load_record(stored), tenant, line, dated_by_line=False)
+            return _entry(load_record(stored), tenant, line, dated_by_line=False)._replace(bill=_stored_bill(line))
     unwrapped = _unwrap(line)
-    if unwrapped is None:
+    if unwrapped is None or line.get("type") in ("result", "system"):  # an agent's result repeats its calls' usage
         return None
     response, implied, is_batch = unwrapped
     wrapped = response is not line
@@ -110,18 +120,33 @@ def _unwrap(line: Json) -> tuple[object, str | None, bool] | None:
     return line, None, False
 
 
+def _stored_bill(line: Json) -> Bill | None:
+    try:
+        return Bill.model_validate(line["bill"]) if line.get("bill") else None
+    except ValidationError as error:
+        raise InvalidInput(f"its bill is not valid: {explain(error)}") from None
+
+
 def _is_chatter(line: Json) -> bool:
     """An agent's log has typed lines that are about no call, such as summaries."""
-    return isinstance(line.get("type"), str) and line.keys().isdisjoint(("usage", "message", "response", "error"))
+    return isinstance(line.get("type"), str) and line.keys().isdisjoint(_ABOUT_A_CALL)
 
 
 def _entry(usage: UsageRecord, tenant: str | None, line: Json, *, dated_by_line: bool) -> Entry:
-    stated = text(line.get("attempt_id") or line.get("requestId") or line.get("request_id") or line.get("custom_id"))
-    if usage.response_id is None:
-        return Entry(usage, tenant, None)
-    call: tuple[object, ...] = (usage.provider, usage.response_id, usage.model, tenant, stated)
+    stated = text(line.get("attempt_id") or line.get("requestId") or line.get("request_id"))
+    if usage.response_id is None and stated is None:
+        return Entry(usage, tenant, None, False)
+    call: tuple[object, ...] = (
+        usage.provider,
+        usage.response_id,
+        usage.model,
+        tenant,
+        stated,
+        text(line.get("custom_id")),
+    )
+    is_unique = stated is not None or len(usage.response_id or "") >= _UNIQUE_ID_LENGTH
     if stated is None:
-        # An id alone does not tell: local servers reuse short ones. One call has one input and one start.
-        started = None if dated_by_line else usage.created_at
-        call += (usage.reported_input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, started)
-    return Entry(usage, tenant, call)
+        call += (None if dated_by_line else usage.created_at,)
+    if not is_unique:
+        call += (usage.total_input_tokens, usage.fresh_input_tokens)
+    return Entry(usage, tenant, call, is_unique)

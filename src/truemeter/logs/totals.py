@@ -12,7 +12,7 @@ from truemeter.pricing import Bill, RateBook, price
 from truemeter.record import UsageRecord
 from truemeter.wire import Json
 
-_UNIQUE_ID_LENGTH = 20
+_LONGEST_CALL_MINUTES = 30
 
 
 class _Tally(NamedTuple):
@@ -72,7 +72,7 @@ class Totals:
 
     def add(self, entry: Entry) -> None:
         usage = entry.usage
-        bill = price(usage, self._rates)
+        bill = entry.bill if entry.bill and self._rates is None else price(usage, self._rates)
         day = usage.created_at.astimezone(UTC).date().isoformat() if usage.created_at and "day" in self.by else None
         labels = {"provider": usage.provider, "model": usage.model, "day": day, "tenant": entry.tenant}
         group = self._groups.setdefault((*(labels[name] for name in self.by), bill.currency), len(self._groups))
@@ -81,15 +81,16 @@ class Totals:
         tally = _tally(usage, bill)
         if entry.call is not None:
             key = blake2b(repr(entry.call).encode(), digest_size=12).digest()
+            minute = 0 if entry.is_unique or usage.created_at is None else int(usage.created_at.timestamp()) // 60
             if packed := self._calls.get(key):
-                earlier_group, earlier = _unpack(packed)
-                if tally.output >= earlier.output:
+                earlier_group, earlier_minute, earlier = _unpack(packed)
+                if tally.output >= earlier.output and abs(minute - earlier_minute) <= _LONGEST_CALL_MINUTES:
                     self.merged += 1
                     _accumulate(self._sums[earlier_group], earlier, -1)
-                elif len(usage.response_id or "") >= _UNIQUE_ID_LENGTH:
+                elif entry.is_unique:
                     self.merged += 1  # a resumed session's log repeats a call from its start
                     return
-            self._calls[key] = " ".join([str(value) if value else "" for value in (group, *tally)])
+            self._calls[key] = " ".join([str(value) if value else "" for value in (group, minute, *tally)])
         _accumulate(self._sums[group], tally, 1)
 
     def rows(self) -> list[Json]:
@@ -108,9 +109,9 @@ class Totals:
         return [_row({"currency": currency}, _Tally._make(sums[currency])) for currency in sorted(sums, key=str)]
 
 
-def _unpack(packed: str) -> tuple[int, _Tally]:
-    group, *values = (value or "0" for value in packed.split(" "))
-    return int(group), _Tally._make([*map(int, values[:_COUNTS]), *map(Decimal, values[_COUNTS:])])
+def _unpack(packed: str) -> tuple[int, int, _Tally]:
+    group, minute, *values = (value or "0" for value in packed.split(" "))
+    return int(group), int(minute), _Tally._make([*map(int, values[:_COUNTS]), *map(Decimal, values[_COUNTS:])])
 
 
 def _accumulate(sums: list[Any], tally: _Tally, sign: int) -> None:

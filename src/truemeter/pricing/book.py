@@ -14,7 +14,6 @@ from pydantic import model_validator
 from truemeter.errors import InvalidRates, LimitExceeded
 from truemeter.limits import MAX_RATES_BYTES
 from truemeter.pricing.cards import Declared, RateCard
-from truemeter.pricing.names import spellings
 from truemeter.record import refuse_newer
 
 
@@ -49,18 +48,16 @@ class RateBook(Declared):
     def version(self) -> str | None:
         return ", ".join(dict.fromkeys(card.version for card in self.cards if card.version)) or None
 
-    def find(self, provider: str, model: str | None, at: datetime, *, unnamed: bool = True) -> RateCard | None:
-        """The closest card that is in effect. With `unnamed`, one that names no model will do."""
-        cards = _candidates(self, provider, model)
-        return next((card for card in cards if card.in_effect(at) and (unnamed or card.model)), None)
+    def find(self, provider: str, names: tuple[str | None, ...], at: datetime) -> RateCard | None:
+        """The card in effect with the first of these names. None stands for a card that names no model."""
+        return next((card for card in _candidates(self, provider, names) if card.in_effect(at)), None)
 
 
 @lru_cache(maxsize=1024)
-def _candidates(book: RateBook, provider: str, model: str | None) -> list[RateCard]:
+def _candidates(book: RateBook, provider: str, names: tuple[str | None, ...]) -> list[RateCard]:
     cards = [card for card in book.cards if card.provider in (provider, None)]
     cards.sort(key=lambda card: (bool(card.provider), card.effective_from is not None, card.effective_from))
     cards.reverse()
-    names = (*spellings(model), None) if model else (None,)
     return [card for name in names for card in cards if name == card.model or name in card.aliases]
 
 
@@ -103,6 +100,8 @@ def _book(parsed: Any) -> RateBook:
     fields = {"cards": parsed} if isinstance(parsed, list) else refuse_newer(parsed, "rate card file", 1)
     if not isinstance(fields, dict):
         raise ValueError("it holds neither a card nor a list of cards")
+    if not isinstance(fields.get("cards", []), list):
+        raise ValueError("cards must be a list: in TOML, start each card with [[cards]]")
     if "cards" not in fields:
         own = {key: fields.pop(key) for key in ("schema_version", "catalog") if key in fields}
         fields = {**own, "cards": [RateCard(**fields)]}

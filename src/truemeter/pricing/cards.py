@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -22,6 +22,9 @@ from pydantic import (
 from truemeter.errors import InvalidRates, explain
 from truemeter.money import digits, exact
 
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
 
 def _rate(value: object) -> Decimal:
     rate = exact(value)
@@ -36,6 +39,23 @@ def _moment(value: object) -> object:
     return datetime(value.year, value.month, value.day, tzinfo=UTC) if type(value) is date else value
 
 
+class _Fixed(dict[_K, _V]):
+    """A card's tables cannot change, since look-ups of it are cached and bills share it."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a rate card cannot be changed: make another, as in RateCard(**card.model_dump() | changes)")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+def fixed(table: dict[_K, _V]) -> dict[_K, _V]:
+    return _Fixed(table)
+
+
+Table = Annotated[dict[_K, _V], AfterValidator(fixed)]
 Money = Annotated[Decimal, PlainSerializer(digits, return_type=str, when_used="json")]
 Rate = Annotated[Money, BeforeValidator(_rate)]
 Moment = Annotated[
@@ -72,12 +92,12 @@ class Rates(Declared):
     cache_write: Rate | None = None
     cache_write_multiplier: Rate | None = None
     """The write rate as a multiple of the input rate."""
-    cache_write_by_ttl: dict[Name, Rate] = Field(default_factory=dict)
+    cache_write_by_ttl: Table[Name, Rate] = Field(default_factory=_Fixed)
     reasoning: Rate | None = None
     """Only where it is not the output rate."""
     tool_input: Rate | None = None
     """Only where it is not the input rate."""
-    modalities: dict[Literal["input", "cached_input", "output"], dict[Name, Rate]] = Field(default_factory=dict)
+    modalities: Table[Literal["input", "cached_input", "output"], Table[Name, Rate]] = Field(default_factory=_Fixed)
 
 
 class Tier(Rates):
@@ -123,10 +143,10 @@ class RateCard(Variant):
     cache_write_ttls: tuple[Name, ...] = ()
     """The lifetimes that `cache_write` is for. Empty for any."""
     min_cacheable_tokens: Tokens | None = None
-    service_tiers: dict[Name, Adjustment] = Field(default_factory=dict)
-    speeds: dict[Name, Adjustment] = Field(default_factory=dict)
-    regions: dict[Name, Rate] = Field(default_factory=dict)
-    units: dict[Name, Rate] = Field(default_factory=dict)
+    service_tiers: Table[Name, Adjustment] = Field(default_factory=_Fixed)
+    speeds: Table[Name, Adjustment] = Field(default_factory=_Fixed)
+    regions: Table[Name, Rate] = Field(default_factory=_Fixed)
+    units: Table[Name, Rate] = Field(default_factory=_Fixed)
     once_per_request: tuple[Name, ...] = ()
     """Units that are charged once, however many a request used."""
     doubt: str | None = None

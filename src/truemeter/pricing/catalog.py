@@ -13,8 +13,7 @@ from decimal import ROUND_HALF_EVEN, Context, Decimal
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from truemeter import registry
-from truemeter.errors import InvalidInput, NoRates
+from truemeter.errors import NoRates
 from truemeter.pricing import supplement
 from truemeter.pricing.cards import RateCard
 from truemeter.pricing.names import spellings
@@ -50,7 +49,7 @@ FEES = {
 # No price has this many digits; those beyond are left over from floats, as in 0.18000000000000002.
 _PRICE = Context(prec=12, rounding=ROUND_HALF_EVEN, traps=[])
 _WIDE = Context(prec=40, traps=[])
-_lock = threading.Lock()
+_lock = threading.RLock()  # the garbage collector can run a callback that prices, in the thread that holds it
 
 
 class _Entry(NamedTuple):
@@ -60,17 +59,6 @@ class _Entry(NamedTuple):
     """It is listed under the model's maker, whose service tiers are not this provider's."""
     by_hour: bool
     doubt: str | None
-
-
-def rates(provider: object, model: str, at: datetime | date | None = None) -> RateCard:
-    """The catalog's card for a model, today or at a date. Raises `NoRates` where it has none."""
-    if not isinstance(model, str) or not isinstance(at, date | None):
-        raise InvalidInput("rates takes a provider, a model's name and, optionally, a date or datetime")
-    if at is not None and not isinstance(at, datetime):
-        at = datetime.combine(at, time(12))
-    moment = datetime.now(UTC) if at is None else at if at.tzinfo else at.replace(tzinfo=UTC)
-    adapter, region = registry.resolve(provider)
-    return card_for(adapter.name, model, moment, region)
 
 
 def card_for(provider: str, model: str | None, at: datetime, region: str | None) -> RateCard:
@@ -115,10 +103,12 @@ def _entry(provider: str, name: str | None, region: str | None) -> _Entry | str:
         r"^(.*/)?models/" if provider in ("google", "vertex") else r"^arn:.*/", "", name[:300].strip().lower()
     )
     doubt = None
-    if provider == "bedrock" and name.startswith("claude-") and (twin := listed.find_model(f"global.anthropic.{name}")):
-        if region == "global":
-            name = f"global.anthropic.{name}"
-        elif region is None and twin.id.startswith("global."):
+    if provider == "bedrock" and name.startswith(("claude-", "openai.")):
+        profile = f"global.{'anthropic.' * name.startswith('claude-')}{name}"
+        twin = listed.find_model(profile)
+        if twin and twin.id.startswith("global.") and region == "global":
+            name = profile
+        elif twin and twin.id.startswith("global.") and region is None:
             doubt = f"Bedrock has global and regional prices for {name}: give normalize the model id that was called"
     model = listed.find_model(name, all_providers=list(providers.values()))
     if model is None:
@@ -149,9 +139,12 @@ def _clauses(clause: Any) -> Iterator[tuple[str, str]]:
 def _card(provider: str, name: str, region: str | None, day: date, half_hour: int) -> RateCard | str:
     entry = _entry(provider, name, region)
     assert isinstance(entry, _Entry)
-    model, rules = entry.model, supplement.rules_for(provider, entry.model.id, day)
+    model, rules = (
+        entry.model,
+        supplement.rules_for(provider, entry.model.id, f"{region}.{name}" if region else name, day),
+    )
     at = datetime.combine(min(day, rules.get("prices_as_of", day)), time(half_hour // 2, half_hour % 2 * 30), UTC)
-    doubt = entry.doubt or rules.get("doubt")
+    doubt = entry.doubt or rules.get("doubt") or (rules.get("doubt_if_borrowed") if entry.borrowed else None)
     if entry.by_hour and model.get_prices(at) != model.get_prices(at.replace(hour=12)):
         if day.weekday() in rules.get("off_peak_weekdays", ()):
             at = at.replace(hour=12)
@@ -172,12 +165,13 @@ def _card(provider: str, name: str, region: str | None, day: date, half_hour: in
         if active and len(variant.when) == 1 and _stated(variant.prices):
             ((key, label),) = variant.when.items()
             if field := {"processing": "service_tiers", "service_tier": "service_tiers", "speed": "speeds"}.get(key):
-                offered = _stated(model.get_prices(at, variant.when))
+                offered = _offered(_stated(model.get_prices(at, variant.when)), prices, _stated(variant.prices))
                 offers[field][label] = _variant(offered, prices, rules)
+    if "batch" in offers["service_tiers"] and rules.get("flex_like_batch"):
+        offers["service_tiers"].setdefault("flex", offers["service_tiers"]["batch"])
     return RateCard(
         **fields,
         **offers,
-        provider=provider,
         model=name,
         aliases=entry.names,
         source="genai-prices, with truemeter's supplement",
@@ -192,6 +186,19 @@ def _card(provider: str, name: str, region: str | None, day: date, half_hour: in
 
 def _stated(prices: Any) -> Json:
     return {key: value for key, value in vars(prices).items() if value is not None}
+
+
+def _offered(prices: Json, ordinary: Json, stated: Json) -> Json:
+    """A service tier's prices, less those that it only inherits and that cannot be right beside its input rate."""
+    own, usual = (getattr(price, "base", price) for price in (prices.get("input_mtok"), ordinary.get("input_mtok")))
+    if own is None or usual is None or own == usual:
+        return prices
+    # A cheaper tier can leave reads at the ordinary rate, as Gemini's batch does. Writes always follow the input.
+    return {
+        key: price
+        for key, price in prices.items()
+        if key in stated or price != ordinary.get(key) or (own < usual and "write" not in key)
+    }
 
 
 def _fee(price: Any, per: int) -> Decimal | None:
@@ -211,6 +218,12 @@ def _variant(prices: Json, ordinary: Json, rules: Json) -> Json:
         {"min_input_tokens": start + 1, **({} if short_only else _rates(prices, start + 1, rules))}
         for start in sorted(starts)
     ]
+    if not tiers and (long := rules.get("long_context")):
+        dearer = {
+            key: _WIDE.multiply(price, long["output" if key.startswith("output") else "input"])
+            for key, price in prices.items()
+        }
+        tiers = [{"min_input_tokens": long["above"] + 1, **_rates(dearer, 0, rules)}]
     return {**_rates(prices, 0, rules), "tiers": tiers}
 
 

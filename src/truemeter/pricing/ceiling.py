@@ -27,7 +27,7 @@ def estimate(
         if type(count) is not int or not 0 <= count <= MAX_COUNT:
             raise InvalidInput(f"{name} must be a whole number from 0 to {MAX_COUNT:,}")
     if not isinstance(card, RateCard):
-        raise InvalidInput(f"estimate takes one model's RateCard, not a {type(card).__name__}")
+        raise InvalidInput("estimate takes one model's RateCard, as from rates(provider, model, cards=...)")
     speeds = [speed] if speed else [None, *card.speeds]
     regions = [region] if region else [None, *card.regions]
     offers = [terms(card, service_tier and service_tier.lower(), *each) for each in product(speeds, regions)]

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from truemeter.errors import InvalidInput
 from truemeter.money import digits
 from truemeter.pricing.bill import Bill
 from truemeter.record import UsageRecord
@@ -9,6 +10,8 @@ from truemeter.record import UsageRecord
 
 def summary(usage: UsageRecord, bill: Bill | None = None) -> str:
     """`600 new · 400 cached · 0 output · $0.02`, with the written tokens where there are any."""
+    if not isinstance(usage, UsageRecord):
+        raise InvalidInput(f"summary takes a UsageRecord, from normalize, not a {type(usage).__name__}")
     counts = {"new": usage.fresh_input_tokens, "cached": usage.cache_read_tokens}
     if usage.cache_write_tokens:
         counts["written"] = usage.cache_write_tokens

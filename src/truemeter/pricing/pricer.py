@@ -17,6 +17,7 @@ from truemeter.record import Counts, Finding, UsageRecord, assemble
 # What a record's review findings leave open. One that is in neither set leaves the bill without a ceiling.
 _OTHER_CONVENTION = {"cache-exceeds-input", "cache-overlap", "convention-conflict", "reasoning-exceeds-output"}
 _MAY_BE_LESS = {"refusal-billing-unknown", "tool-input-mixed", "billed-units-absent"}
+_COUNT_IN_DOUBT = {"unusable-value", "aliases-disagree"}
 _CONVENTIONS = ("cache_convention", "reasoning_convention")
 
 _Piece = tuple[str | None, Counts | None, dict[str, int | Decimal], Quote]
@@ -117,7 +118,11 @@ def _bounds(usage: UsageRecord, sheet: Sheet, pieces: list[_Piece]) -> tuple[Dec
     highs = [EXACT.add(each.amount, each.over) for each in sheets if each.over is not None]
     unbounded = codes - _OTHER_CONVENTION - _MAY_BE_LESS - {"lifetimes-exceed-writes"} or "rates-in-doubt" in own
     bounded = usage.status == "complete" and len(highs) == len(sheets) and not unbounded
-    floor = ZERO if codes & _MAY_BE_LESS or "rates-in-doubt" in own else tidy(max(low, ZERO))
+    # A cache count that is lost or wrong could make the input far cheaper than it bills.
+    no_floor = (
+        codes & _MAY_BE_LESS or "rates-in-doubt" in own or (codes & _COUNT_IN_DOUBT and usage.status == "complete")
+    )
+    floor = ZERO if no_floor else tidy(max(low, ZERO))
     return floor, tidy(max(highs)) if bounded else None
 
 

@@ -1,18 +1,21 @@
 """Finds the rates for one model in one call: the caller's card, or the catalog's. Look-ups are cached."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from typing import NamedTuple
 
-from truemeter.errors import NoRates
+from truemeter import registry
+from truemeter.errors import InvalidInput, NoRates
 from truemeter.pricing import catalog
 from truemeter.pricing.book import RateBook
 from truemeter.pricing.cards import RateCard
-from truemeter.pricing.names import spellings
+from truemeter.pricing.names import card_names
 from truemeter.pricing.terms import Terms, terms
 from truemeter.record import Finding, UsageRecord
+from truemeter.wire import quoted
 
 Given = RateCard | RateBook | None
+_NOT_OWN = Finding(code="catalog-used", severity="note", message="none of your cards matched, so the catalog's is used")
 _UNDATED = Finding(code="undated", severity="note", message="the record has no date, so it is priced at today's rates")
 
 
@@ -24,17 +27,35 @@ class Quote(NamedTuple):
     from_catalog: bool
 
 
+def rates(
+    provider: object, model: str, at: datetime | date | None = None, *, cards: RateBook | None = None
+) -> RateCard:
+    """The card for a model, today or at a date: the one in `cards`, or the catalog's. Raises `NoRates` for neither."""
+    if not isinstance(model, str) or not isinstance(at, date | None) or not isinstance(cards, RateBook | None):
+        raise InvalidInput("rates takes a provider, a model's name and, optionally, a date and cards from load_rates")
+    if at is not None and not isinstance(at, datetime):
+        at = datetime.combine(at, time(12))
+    moment = datetime.now(UTC) if at is None else at if at.tzinfo else at.replace(tzinfo=UTC)
+    adapter, region = registry.resolve(provider)
+    if cards and (own := cards.find(adapter.name, (*card_names(model, region), None), moment)):
+        return own
+    if cards and not cards.catalog:
+        raise NoRates(f"no card is for {quoted(model)} on {moment:%Y-%m-%d}: add one")
+    return catalog.card_for(adapter.name, model, moment, region)
+
+
 def quote(given: Given, usage: UsageRecord, model: str | None, is_main: bool, at: datetime) -> Quote:
     """`at` is in UTC. A card that names no model is only for the record's own, which `is_main` says this is."""
     own, use_catalog = None, given is None
+    names = card_names(model, usage.region) if model and given else ()
     if isinstance(given, RateBook):
-        own, use_catalog = given.find(usage.provider, model, at, unnamed=is_main), given.catalog
-    elif given is not None:
-        named = given.model and model
-        fits = any(name == given.model or name in given.aliases for name in spellings(model)) if named else is_main
-        own = given if fits and given.in_effect(at) else None
+        own, use_catalog = given.find(usage.provider, (*names, None) if is_main else names, at), given.catalog
+    elif given is not None and given.provider in (usage.provider, None) and given.in_effect(at):
+        fits = any(name == given.model or name in given.aliases for name in names) if given.model and model else is_main
+        own = given if fits else None
     served = usage.provider, model, usage.service_tier, usage.speed, usage.region
-    return _quote(own, use_catalog, served, at.date(), at.hour * 2 + at.minute // 30, usage.created_at is None)
+    found = _quote(own, use_catalog, served, at.date(), at.hour * 2 + at.minute // 30, usage.created_at is None)
+    return found._replace(findings=(_NOT_OWN, *found.findings)) if given and own is None and found.terms else found
 
 
 @lru_cache(maxsize=8192)
@@ -56,6 +77,8 @@ def _quote(
             card = catalog.card_for(provider, model, at, region)
         except NoRates as error:
             return _unpriced("not-in-catalog", str(error), True)
+    if provider == "bedrock" and not card.regions:
+        region = None  # it is part of the model's id there, which the card was chosen by
     found = terms(card, service_tier, speed, region)
     findings = found.findings
     if found.fault:

@@ -30,6 +30,7 @@ class Sheet:
     """How much more. None where nothing bounds it."""
     findings: tuple[Finding, ...] = ()
     in_doubt = False
+    _request_charged = False
 
     def __init__(self) -> None:
         self.lines: list[Line] = []
@@ -48,7 +49,8 @@ class Sheet:
                 self._input(counts, total)
             if output := counts.total_output_tokens:
                 self._output(counts, output)
-            if terms and "request" in terms.fees and (total or units):
+            if terms and "request" in terms.fees and (total or units) and not self._request_charged:
+                self._request_charged = True
                 units = {**units, "request": 1}
         for name, count in units.items():
             fee = terms.fees.get(name) if terms else None

@@ -21,19 +21,22 @@ def version() -> str:
     return str(_file()["version"])
 
 
-def rules_for(provider: str, model: str, day: date) -> Json:
+def rules_for(provider: str, model: str, called: str, day: date) -> Json:
     """Every rule that applies, merged. A later one wins."""
     merged: Json = {}
     for rule in _file()["rule"]:
         in_force = rule.get("from", day) <= day < rule.get("until", date.max)
-        if provider in rule["providers"] and in_force and re.search(rule.get("models", ""), model):
+        is_for = re.search(rule.get("models", ""), model) and re.search(rule.get("called", ""), called)
+        if provider in rule["providers"] and in_force and is_for:
             for key, value in rule.items():
                 merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
     return merged
 
 
 def complete(rates: Json, rules: Json) -> None:
-    """Add the rates that are documented as a multiple of another. One that the catalog has is left alone."""
+    """Add the documented rates, most of them a multiple of another. One that the catalog has is left alone."""
+    for path, rate in rules.get("rates", {}).items():
+        put(rates, path.split("."), Decimal(rate))
     for other in ("input", "cache_read", "output"):
         for path, multiple in rules.get(f"times_{other}", {}).items():
             if other in rates:

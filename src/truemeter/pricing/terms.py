@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from truemeter.money import EXACT, digits, tidy
-from truemeter.pricing.cards import RateCard, Rates, Variant
+from truemeter.pricing.cards import RateCard, Rates, Variant, fixed
 from truemeter.record import Finding
 
 _MILLIONTH = Decimal("1e-6")
@@ -69,7 +69,7 @@ def terms(card: RateCard, service_tier: str | None, speed: str | None, region: s
             offer = offers.get("*")
             if offer is None:
                 fault = f"the card has no rates for {name!r}: add it to {field}, as a multiple of the ordinary rates"
-        kept[field] = {} if offer is None else {name: offer}
+        kept[field] = fixed({} if offer is None else {name: offer})
         if isinstance(offer, Variant):
             if base is not card:
                 fault = f"the card has rates for {service_tier!r} and for {speed!r}, but not for both at once"
