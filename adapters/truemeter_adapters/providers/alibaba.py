@@ -1,7 +1,8 @@
 """Alibaba's DashScope, on its compatible endpoints. Writes have Anthropic's name, but are inclusive."""
 
 from truemeter.adapter import Adapter, Ignored, Meaning, Serves
-from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings, openai_responses
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat
 
 FIELDS: dict[str, Meaning] = {
     "prompt_tokens_details.cache_creation_input_tokens": "cache_write",
@@ -21,20 +22,8 @@ adapter = Adapter(
             source="the usage converter in github.com/vercel/ai; help.aliyun.com/model-studio/context-cache",
             fields=FIELDS,
         ),
-        Serves(
-            openai_responses.FORMAT,
-            cache="included",
-            reasoning="included",
-            source="assumed to be as OpenAI's",
-            unverified=("cache", "reasoning"),
-        ),
-        Serves(
-            anthropic_messages.FORMAT,
-            cache="additive",
-            reasoning="included",
-            source="assumed to be as Anthropic's",
-            unverified=("cache", "reasoning"),
-        ),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+        assumed.RESPONSES,
+        assumed.MESSAGES,
+        assumed.EMBEDDINGS,
     ],
 )

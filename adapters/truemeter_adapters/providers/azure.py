@@ -1,15 +1,13 @@
 """Azure OpenAI, and Claude on Microsoft Foundry."""
 
+from dataclasses import replace
+
 from truemeter.adapter import Adapter, Converted, Meaning, Serves
 from truemeter_adapters.formats import (
     anthropic_messages,
     openai_chat,
-    openai_embeddings,
-    openai_images,
-    openai_realtime,
-    openai_responses,
-    openai_transcription,
 )
+from truemeter_adapters.providers import openai
 
 _SOURCE = "learn.microsoft.com/azure/foundry/openai/how-to/prompt-caching"
 _CHAT: dict[str, Meaning] = {
@@ -28,19 +26,10 @@ adapter = Adapter(
         "*.api.cognitive.microsoft.com",
     ],
     serves=[
-        Serves(openai_responses.FORMAT, cache="included", reasoning="included", source=_SOURCE),
-        Serves(
-            openai_chat.LEGACY,
-            cache="included",
-            reasoning="included",
-            source=_SOURCE,
-            never_reports=("cache", "reasoning"),
+        *(
+            replace(served, source=_SOURCE, refine=None, fields=_CHAT if served.format is openai_chat.FORMAT else {})
+            for served in openai.adapter.serves
         ),
-        Serves(openai_chat.FORMAT, cache="included", reasoning="included", source=_SOURCE, fields=_CHAT),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source=_SOURCE),
-        Serves(openai_images.FORMAT, cache="included", reasoning="included", source=_SOURCE),
-        Serves(openai_transcription.FORMAT, cache="included", reasoning="included", source=_SOURCE),
-        Serves(openai_realtime.FORMAT, cache="included", reasoning="included", source=_SOURCE),
         Serves(
             anthropic_messages.FORMAT,
             cache="additive",

@@ -1,7 +1,8 @@
 """Cohere. The record's counts are those it processed, and `billable` holds those it charges."""
 
 from truemeter.adapter import Adapter, Serves
-from truemeter_adapters.formats import cohere_chat, openai_chat
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import cohere_chat
 
 adapter = Adapter(
     "cohere",
@@ -14,12 +15,6 @@ adapter = Adapter(
             source="the cohere package's types; responses recorded in github.com/vercel/ai",
             unverified=("reasoning",),
         ),
-        Serves(
-            openai_chat.FORMAT,
-            cache="included",
-            reasoning="included",
-            source="assumed to be as OpenAI's",
-            unverified=("cache", "reasoning"),
-        ),
+        assumed.CHAT,
     ],
 )

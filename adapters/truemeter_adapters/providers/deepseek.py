@@ -1,7 +1,8 @@
 """DeepSeek, which splits the prompt into cache hits and misses."""
 
 from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, to_count
-from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_responses
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat, openai_responses
 
 FIELDS: dict[str, Meaning] = {
     "prompt_cache_hit_tokens": "cache_read",
@@ -34,12 +35,6 @@ adapter = Adapter(
             reasoning="included",
             source="responses recorded in github.com/pydantic/pydantic-ai",
         ),
-        Serves(
-            anthropic_messages.FORMAT,
-            cache="additive",
-            reasoning="included",
-            source="assumed to be as Anthropic's",
-            unverified=("cache", "reasoning"),
-        ),
+        assumed.MESSAGES,
     ],
 )

@@ -1,7 +1,8 @@
 """Fireworks AI."""
 
 from truemeter.adapter import Adapter, Serves
-from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat
 
 adapter = Adapter(
     "fireworks",
@@ -14,13 +15,7 @@ adapter = Adapter(
             source="docs.fireworks.ai/faq-new/models-inference/what-is-a-token",
             unverified=("reasoning",),
         ),
-        Serves(
-            anthropic_messages.FORMAT,
-            cache="additive",
-            reasoning="included",
-            source="assumed to be as Anthropic's",
-            unverified=("cache", "reasoning"),
-        ),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+        assumed.MESSAGES,
+        assumed.EMBEDDINGS,
     ],
 )

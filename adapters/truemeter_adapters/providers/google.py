@@ -1,6 +1,7 @@
 """The Gemini Developer API. The cache is a share of the prompt; thoughts stand beside the output."""
 
 from truemeter.adapter import Adapter, Serves
+from truemeter_adapters import assumed
 from truemeter_adapters.formats import (
     gemini_common,
     gemini_embeddings,
@@ -8,7 +9,6 @@ from truemeter_adapters.formats import (
     gemini_interactions,
     gemini_live,
     openai_chat,
-    openai_embeddings,
 )
 
 _SOURCE = "the google-genai package's types"
@@ -42,6 +42,6 @@ adapter = Adapter(
             reasoning_only_in_total=True,
             fields={"extra_properties.google.traffic_type": gemini_common.FIELDS["trafficType"]},
         ),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+        assumed.EMBEDDINGS,
     ],
 )

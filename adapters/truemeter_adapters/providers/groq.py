@@ -1,7 +1,8 @@
 """Groq. A compound model breaks its usage down by the models that it ran."""
 
 from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, copied, each, view
-from truemeter_adapters.formats import openai_chat, openai_responses
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat
 
 TIMES: dict[str, Meaning] = {
     f"{name}_time": Ignored("a time, not a count") for name in ("queue", "prompt", "completion", "total")
@@ -36,12 +37,6 @@ adapter = Adapter(
             beside=("usage_breakdown",),
             refine=_breakdown,
         ),
-        Serves(
-            openai_responses.FORMAT,
-            cache="included",
-            reasoning="included",
-            source="assumed to be as OpenAI's",
-            unverified=("cache", "reasoning"),
-        ),
+        assumed.RESPONSES,
     ],
 )

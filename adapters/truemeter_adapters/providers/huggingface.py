@@ -1,7 +1,8 @@
 """Hugging Face's router, which passes on the usage of whichever provider it chose."""
 
 from truemeter.adapter import Adapter, Serves
-from truemeter_adapters.formats import openai_chat, openai_responses
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat
 from truemeter_adapters.providers.openai_compatible import CHAT_FIELDS
 
 adapter = Adapter(
@@ -16,12 +17,6 @@ adapter = Adapter(
             fields=CHAT_FIELDS,
             unverified=("cache", "reasoning"),
         ),
-        Serves(
-            openai_responses.FORMAT,
-            cache="included",
-            reasoning="included",
-            source="assumed to be as OpenAI's",
-            unverified=("cache", "reasoning"),
-        ),
+        assumed.RESPONSES,
     ],
 )

@@ -1,6 +1,7 @@
 """LiteLLM. On chat it uses Anthropic's names for the cache, but counts it inside the prompt."""
 
 from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, compile_fields, each, to_count, view
+from truemeter_adapters import assumed
 from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings, openai_responses
 
 _SOURCE = "litellm's types/utils.py and llms/anthropic/chat/transformation.py"
@@ -56,13 +57,7 @@ adapter = Adapter(
             source=_SOURCE,
             fields={"cost": FIELDS["cost"]},
         ),
-        Serves(
-            anthropic_messages.FORMAT,
-            cache="additive",
-            reasoning="included",
-            source="assumed to be as Anthropic's",
-            unverified=("cache", "reasoning"),
-        ),
+        assumed.MESSAGES,
         Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source=_SOURCE),
     ],
 )

@@ -1,7 +1,8 @@
 """llama.cpp's server, which counts as OpenAI does on OpenAI's endpoints and as Anthropic does on Anthropic's."""
 
 from truemeter.adapter import Adapter, Ignored, Json, Reading, Serves, to_count, view
-from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings, openai_responses
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_responses
 
 _SOURCE = "recorded from llama-server"
 _TIMINGS = {"timings": Ignored("repeats the usage, and is read only for what that lacks")}
@@ -44,6 +45,6 @@ adapter = Adapter(
             source=_SOURCE,
             never_reports=("reasoning",),
         ),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+        assumed.EMBEDDINGS,
     ],
 )

@@ -1,7 +1,8 @@
 """Any other server of OpenAI's formats. It takes every known spelling, and follows the server's own total."""
 
 from truemeter.adapter import Adapter, Meaning, Serves
-from truemeter_adapters.formats import openai_chat, openai_embeddings, openai_responses
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat, openai_responses
 from truemeter_adapters.providers import alibaba, deepseek, groq, litellm, mistral
 
 _SOURCE = "assumed to be as OpenAI's, unless the server's total adds up only the other way"
@@ -36,6 +37,6 @@ adapter = Adapter(
             follows_total=True,
             unverified=("cache", "reasoning"),
         ),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+        assumed.EMBEDDINGS,
     ],
 )

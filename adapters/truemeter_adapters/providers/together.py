@@ -1,7 +1,8 @@
 """Together AI."""
 
 from truemeter.adapter import Adapter, Serves
-from truemeter_adapters.formats import openai_chat, openai_embeddings
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat
 
 adapter = Adapter(
     "together",
@@ -15,6 +16,6 @@ adapter = Adapter(
             fields={"cached_tokens": "cache_read", "reasoning_tokens": "reasoning"},
             unverified=("cache", "reasoning"),
         ),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+        assumed.EMBEDDINGS,
     ],
 )

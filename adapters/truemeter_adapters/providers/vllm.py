@@ -1,7 +1,8 @@
 """vLLM. It reports cache hits only when it is started with --enable-prompt-tokens-details."""
 
 from truemeter.adapter import Adapter, Serves
-from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings, openai_responses
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat
 
 adapter = Adapter(
     "vllm",
@@ -14,20 +15,8 @@ adapter = Adapter(
             fields={"prompt_tokens_details.created_cache_tokens": "cache_write"},
             unverified=("reasoning",),
         ),
-        Serves(
-            openai_responses.FORMAT,
-            cache="included",
-            reasoning="included",
-            source="assumed to be as OpenAI's",
-            unverified=("cache", "reasoning"),
-        ),
-        Serves(
-            anthropic_messages.FORMAT,
-            cache="additive",
-            reasoning="included",
-            source="assumed to be as Anthropic's",
-            unverified=("cache", "reasoning"),
-        ),
-        Serves(openai_embeddings.FORMAT, cache="included", reasoning="included", source="assumed to be as OpenAI's"),
+        assumed.RESPONSES,
+        assumed.MESSAGES,
+        assumed.EMBEDDINGS,
     ],
 )

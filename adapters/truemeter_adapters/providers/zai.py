@@ -1,7 +1,8 @@
 """Z.ai's GLM."""
 
 from truemeter.adapter import Adapter, Serves
-from truemeter_adapters.formats import anthropic_messages, openai_chat
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat
 
 adapter = Adapter(
     "zai",
@@ -14,12 +15,6 @@ adapter = Adapter(
             source="responses recorded in github.com/pydantic/pydantic-ai, which have no cache hit",
             unverified=("cache",),
         ),
-        Serves(
-            anthropic_messages.FORMAT,
-            cache="additive",
-            reasoning="included",
-            source="assumed to be as Anthropic's",
-            unverified=("cache", "reasoning"),
-        ),
+        assumed.MESSAGES,
     ],
 )

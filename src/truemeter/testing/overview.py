@@ -29,7 +29,7 @@ def rows_of(adapter: Adapter) -> list[Json]:
             "format": served.format.name,
             "cache": served.cache if served.can_report("cache") else None,
             "reasoning": served.reasoning if served.can_report("reasoning") else None,
-            "unverified": list(served.unverified),
+            "unverified": [kind for kind in served.unverified if served.can_report(kind)],
             "source": served.source,
             "fixtures": [origin for origin in _ORIGINS if (served.format.name, origin) in behind],
             "hosts": list(adapter.hosts),
