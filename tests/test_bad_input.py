@@ -230,6 +230,7 @@ endless = lambda first: itertools.chain([first], itertools.repeat(b"x" * 2**16))
 nested = {}
 for _ in range(100_000):
     nested = {"a": nested}
+lifetimes = [{"ttl": f"{n}m", "inputTokens": 1} for n in range(10**5)]
 call = [{"type": "message_start", "message": {"id": "x"}}]
 
 def line():
@@ -243,6 +244,8 @@ for attempt in (
     lambda: tm.normalize_stream(endless(b"["), provider="openai"),
     lambda: tm.normalize_stream(b"data: " + b"[" * 10**6 + b"\\n\\n", provider="openai"),
     lambda: tm.normalize_stream(itertools.cycle(call), provider="anthropic"),
+    lambda: tm.normalize({"input_tokens": 1, "iterations": [{}] * 10**5}, provider="anthropic"),
+    lambda: tm.normalize({"inputTokens": 1, "cacheDetails": lifetimes}, provider="bedrock"),
     lambda: tm.load_rates("/dev/zero"),
     lambda: read_export(["/dev/zero"]),
     line,
@@ -257,7 +260,7 @@ for attempt in (
 @pytest.mark.skipif(sys.platform != "linux", reason="it relies on Linux's limit on address space")
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time():
     done = subprocess.run([sys.executable, "-c", PAST_THE_LIMITS], capture_output=True, text=True, check=False)
-    assert (done.stderr, [("limit" in line) for line in done.stdout.splitlines()]) == ("", [True] * 10)
+    assert (done.stderr, [("limit" in line) for line in done.stdout.splitlines()]) == ("", [True] * 12)
 
 
 def test_a_response_of_tens_of_megabytes_is_read():

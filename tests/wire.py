@@ -110,7 +110,7 @@ def sse(events, newline="\n"):
 
 
 def aws_event_stream(events):
-    """docs.aws.amazon.com/transcribe/latest/dg/streaming-setting-up.html#streaming-event-stream"""
+    """Lengths, a checksum, headers, the payload and another checksum: what botocore.eventstream parses."""
     data = b""
     for event in events:
         ((kind, payload),) = event.items()

@@ -6,7 +6,7 @@ from typing import Any
 
 from truemeter.errors import LimitExceeded
 from truemeter.fields import LABELS, Converted, Ignored, Rows, Tree
-from truemeter.limits import MAX_CALLS, MAX_COUNT
+from truemeter.limits import MAX_CALLS, MAX_COUNT, MAX_NAMES
 from truemeter.record import Finding, Severity
 from truemeter.wire import Json, copied, quoted, text, to_amount, to_count, view
 
@@ -167,6 +167,8 @@ class Reading:
             name, count = name if type(name) in (str, int) else "unspecified", to_count(count)
         shares, name = self.groups.setdefault(group, {}), names.get(name) or str(name).lower()
         shares[name] = shares.get(name, 0) + count
+        if len(shares) > MAX_NAMES:
+            raise LimitExceeded(f"{path} has more than the limit of {MAX_NAMES} kinds of row")
         return row
 
     def _unknown(self, value: Any, path: str) -> None:

@@ -260,6 +260,7 @@ def test_a_csv_that_has_been_through_a_spreadsheet(clean, save, resave):
         ("date,input_tokens,cost\n2026-02-01,1,1\n", "may or may not include the cache"),
         ("date,fresh_input_tokens,cost_usd\n2026-02-01,1,1\n", "no column 'cost_usd'"),
         ("date,model,cost\n2026-02-01,m,1\n2026-02-02,m,\n", "line 3: its cost is empty"),
+        ("date,cost\n" + "," * 300, "limit of 200 columns"),
         ("a,b\n1,2\n", "no header"),
         ("", "empty"),
         ({"error": {}}, "not a page"),

@@ -59,7 +59,8 @@ class Sheet:
 
     def keep(self, finding: Finding) -> None:
         self.in_doubt = self.in_doubt or finding.severity == "review"
-        if finding not in self.findings[-20:]:
+        alike = [earlier for earlier in self.findings if earlier.code == finding.code]
+        if len(alike) < 5 and finding not in alike:  # a call can have thousands of parts
             self.findings += (finding,)
 
     def _find(self, code: str, severity: Severity, message: str) -> None:
@@ -136,14 +137,11 @@ class Sheet:
         included = counts.cache_convention == "included"
         sent = self._apart(modalities.get("input", {}))
         from_tools = self._apart(modalities.get("tool_input", {}))
+        unexplained = read - sum(in_cache.values()) if read and included else 0
         for modality in {**sent, **from_tools, **self._apart(in_cache)}:
             share, hit = sent.get(modality, 0), in_cache.get(modality)
             if hit is None:
-                hit = (
-                    self._unstated_hit(modality, share, fresh, read - sum(in_cache.values()))
-                    if read and included
-                    else 0
-                )
+                hit = self._unstated_hit(modality, share, fresh, unexplained)
             if hit and read and cached:
                 hit = self._fit(hit, cached, modality)
                 self._read(f".{modality}", hit, read)

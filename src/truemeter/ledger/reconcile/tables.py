@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from truemeter.errors import InvalidInput
+from truemeter.errors import InvalidInput, LimitExceeded
+from truemeter.limits import MAX_NAMES
 from truemeter.wire import quoted, to_time
 
 Row = dict[str, str]
@@ -36,6 +37,8 @@ def sections(text: str, is_header: Callable[[list[str]], bool]) -> Iterator[tupl
     rows: list[tuple[int, Row]] = []
     try:
         for cells in reader:
+            if len(cells) > MAX_NAMES:
+                raise LimitExceeded(f"line {reader.line_num} has more than the limit of {MAX_NAMES} columns")
             cells = [cell.strip().removeprefix("'") for cell in cells]
             if is_header(names := [_name(cell) for cell in cells]):
                 if repeated := [name for name in set(names) if name and names.count(name) > 1]:
