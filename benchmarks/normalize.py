@@ -17,6 +17,8 @@ import genai_prices
 from openai.types.chat import ChatCompletion
 
 import truemeter as tm
+from truemeter import registry
+from truemeter.testing import load_fixtures
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
@@ -51,8 +53,9 @@ def report(work, count, ours, theirs, peer):
 def load(corpus):
     if corpus:
         return [case for case in map(json.loads, Path(corpus).read_text().splitlines()) if "response" in case]
-    cases = ({"provider": path.parent.name, **json.loads(path.read_text())} for path in ROOT.glob("fixtures/*/*.json"))
-    return [case for case in cases if "response" in case]
+    fixtures = ((name, fixture) for name in registry.names() for fixture in load_fixtures(registry.resolve(name)[0]))
+    cases = ({"provider": name, "response": fixture.payload()} for name, fixture in fixtures)
+    return [case for case in cases if isinstance(case["response"], dict)]
 
 
 def peer_arguments(case):

@@ -8,9 +8,10 @@ from truemeter import rules
 from truemeter.adapter import Serves
 from truemeter.money import exact_sum
 from truemeter.reading import Reading
-from truemeter.record import Billable, Counts, Part
+from truemeter.record import Billable, Counts, Part, assemble
 from truemeter.wire import Json
 
+_COUNTS = tuple(Counts.model_fields)
 _FIELDS = {
     "input": "reported_input_tokens",
     "output": "reported_output_tokens",
@@ -40,11 +41,11 @@ def split(
     reading: Reading, counts: Json, served: Serves, overrides: rules.Conventions
 ) -> tuple[tuple[Part, ...], Json]:
     """The call's parts in the provider's order, and the counts of all of them. No parts where it is all one piece."""
-    own = _part(reading, counts)
     inside = [piece for piece in reading.parts if piece.inside]
     broken_down = bool(inside) and not reading.billable and _adds_up(reading, inside)
     if broken_down and len(reading.parts) == 1 and inside[0].model == reading.model:
         return (), {}
+    own = _part(reading, counts)
     parts, outside = [] if broken_down else [own], []
     for piece in reading.parts:
         if broken_down or not piece.inside:
@@ -56,12 +57,12 @@ def split(
             if not piece.inside:
                 outside.append(parts[-1])
     # The call's own counters stand for its breakdown, which can leave out details such as reasoning.
-    return ((), {}) if parts == [own] and not broken_down else (tuple(parts), add_up([own, *outside], counts))
+    return ((), {}) if not broken_down and not outside else (tuple(parts), add_up([own, *outside], counts))
 
 
 def _part(piece: Reading, counts: Json) -> Part:
-    counts = {name: counts[name] for name in Counts.model_fields}
-    return Part(**counts, kind=piece.kind, model=piece.model, billed=piece.billed, billable=billable(piece, counts))
+    own: Json = {"kind": piece.kind, "model": piece.model, "billed": piece.billed, "units": {}}
+    return assemble(Part, {**{name: counts[name] for name in _COUNTS}, **own, "billable": billable(piece, counts)})
 
 
 def _adds_up(reading: Reading, inside: list[Reading]) -> bool:

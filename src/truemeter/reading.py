@@ -7,7 +7,7 @@ from typing import Any
 from truemeter.errors import LimitExceeded
 from truemeter.fields import LABELS, Converted, Ignored, Rows, Tree
 from truemeter.limits import MAX_CALLS, MAX_COUNT, MAX_NAMES
-from truemeter.record import Finding, Severity
+from truemeter.record import Finding, Severity, assemble
 from truemeter.wire import Json, copied, quoted, text, to_amount, to_count, view
 
 
@@ -94,7 +94,7 @@ class Reading:
     def _find(self, code: str, severity: Severity, message: str) -> None:
         # A few of a kind tell the story; a list of a million bad rows must not give a million findings.
         if sum(finding.code == code for finding in self.findings) < 5:
-            self.findings += (Finding(code=code, severity=severity, message=message),)
+            self.findings += (assemble(Finding, {"code": code, "severity": severity, "message": message}),)
 
     def _walk(self, node: Json, tree: Tree, at: str) -> Json:
         """The hot loop of `normalize`: the common cases are inline, and the rest go to `_odd`."""
@@ -120,11 +120,16 @@ class Reading:
                 copy[key] = self._walk(value, leaf, f"{at}{key}.")
                 continue
             elif kind is list and meaning is Rows:
-                copy[key] = [self._row(row, leaf, at + key) for row in value]
+                rows = copy[key] = []
+                for row in value:  # a comprehension would make every local here a slower cell
+                    rows.append(self._row(row, leaf, key))
                 continue
             elif kind is str and meaning is Converted and value.isascii():
                 meter, convert = leaf
-                self.set(meter, value if convert is None else convert(value), key)
+                if convert is None and meter in LABELS:
+                    setattr(self, meter, value.lower() or None)
+                else:
+                    self.set(meter, value if convert is None else convert(value), key)
                 continue
             elif (kind is float and meaning is Ignored and isfinite(value)) or (value is None and leaf is not None):
                 continue

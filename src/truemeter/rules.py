@@ -36,14 +36,14 @@ def settle(reading: Reading, served: Serves, overrides: Conventions, fields: Jso
             cache, reasoning = _explain_total(reading, served, overrides, total, cache, reasoning)
             thought = counts.get("reasoning")
     if (read or write) and cache == "included" and sent_in is not None:
-        _check_cache(reading, served, sent_in, [count for count in (read, write) if count])
+        _check_cache(reading, served, sent_in, [*filter(None, (read, write))])
     if thought and reasoning == "included" and sent_out is not None and thought > sent_out:
         reading.review("reasoning-exceeds-output", f"{thought} reasoning tokens do not fit in an output of {sent_out}")
 
     modalities = {}
-    for group in groups:
+    for group, shares in groups.items():
         if group in _SHARES_OF:
-            shares = modalities[group] = groups[group]
+            modalities[group] = shares
             if (shared := sum(shares.values())) and shared != counts.get(_SHARES_OF[group]):
                 _check_shares(reading, group, shared)
     if reading.unknown:

@@ -59,12 +59,15 @@ def copied(value: Any, depth: int = 0) -> Any:
         return [copied(item, depth + 1) for item in value]
     if not isinstance(value, Mapping) and not hasattr(value, "__dict__"):
         return f"<{type(value).__name__}>"
-    fields = view(value)
-    if (sent := getattr(value, "__pydantic_fields_set__", None)) is not None:
-        # An SDK fills in defaults for what the provider did not send.
-        extra = value.__pydantic_extra__ or ()
-        fields = {key: item for key, item in fields.items() if key in sent or key in extra}
-    return copied(fields, depth)
+    return copied(_sent_fields(value), depth)
+
+
+def _sent_fields(value: Any) -> Json:
+    """An SDK fills in defaults for what the provider did not send. These are the others."""
+    if (sent := getattr(value, "__pydantic_fields_set__", None)) is None:
+        return view(value)
+    extra = value.__pydantic_extra__ or ()
+    return {key: item for key, item in view(value).items() if key in sent or key in extra}
 
 
 def _key(key: Any) -> str:

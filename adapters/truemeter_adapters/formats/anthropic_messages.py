@@ -101,11 +101,14 @@ def claude_billing(reading: Reading, body: Json) -> None:
     """What Anthropic bills for besides the counts, and what it does not. Other makers' models differ."""
     if body.get("container") is not None:
         reading.note("billed-separately", "a code execution container is billed by time, apart from this request")
-    content = body.get("content")
     if reading.parts:
         _declined_attempts(reading, body)
-    elif type(content) is list and len(content) > 1 and any(block.get("type") == "fallback" for block in each(content)):
-        reading.review("earlier-calls-missing", "another model declined first, and its usage is not here: use watch")
+    elif type(content := body.get("content")) is list and len(content) > 1:
+        for block in content:
+            if view(block).get("type") == "fallback":
+                reading.review(
+                    "earlier-calls-missing", "another model declined first, and its usage is not here: use watch"
+                )
     if body.get("stop_reason") == "refusal":
         content = each(body.get("content"))
         said_nothing = not content or content[-1].get("type") == "fallback"

@@ -100,11 +100,11 @@ def refine(reading: Reading, body: Json) -> None:
         reading.review(
             "earlier-calls-missing", "the SDK called functions, and kept only its last request's usage: use watch"
         )
-    candidates = each(body.get("candidates"))
-    for candidate in candidates:
-        if "groundingMetadata" in candidate or "grounding_metadata" in candidate:
-            _count_searches(reading, grounding(candidates))
-            break
+    if type(candidates := body.get("candidates")) is list:
+        for candidate in candidates:
+            if "groundingMetadata" in (fields := view(candidate)) or "grounding_metadata" in fields:
+                _count_searches(reading, grounding(each(candidates)))
+                break
 
 
 def _count_searches(reading: Reading, found: list[Json]) -> None:

@@ -74,13 +74,13 @@ def _kept(source: Json, *keys: str) -> Json:
 
 
 def _refine(reading: Reading, body: Json) -> None:
-    output = each(body.get("output"))
+    output = body.get("output")
     if reading.counts.get("input") == 0 and reading.counts.get("output") == 0 and output:
         reading.review("placeholder-usage", "the response has output, but reports 0 input and 0 output tokens")
     images_reported = "tool_usage" in reading.raw and _image_tool(reading, body)
-    for item in output:
-        if item.get("type") in _HOSTED:
-            hosted = [item for item in output if item.get("type") in _HOSTED and item.get("status") != "failed"]
+    for item in output if type(output) is list else ():
+        if view(item).get("type") in _HOSTED:
+            hosted = [item for item in each(output) if item.get("type") in _HOSTED and item.get("status") != "failed"]
             _count_hosted(reading, hosted, images_reported=images_reported)
             break
 
