@@ -121,7 +121,7 @@ class StreamMeter:
             calls = [*calls[:-1], ({**calls[-1][0], "error": self._error}, calls[-1][1])]
         findings: tuple[Finding, ...] = ()
         if self._unreadable:
-            message = f"{self._unreadable} of the stream's events could not be read as JSON"
+            message = f"{self._unreadable} of the stream's events are not JSON, or are in another format than the rest"
             findings = (Finding(code="unreadable-event", severity="review", message=message),)
         return stream_record(self._adapter.name, served or self._fallback, calls, self._given, findings)
 
@@ -182,7 +182,9 @@ class StreamMeter:
     def _take_whole(self, event: Json) -> None:
         """A server may answer a streaming request with an ordinary body."""
         found = None if recognize.is_error(event) else recognize.as_body(self._adapter, event, self._api)
-        if found is None or (self._served and found[0] is not self._served):
+        if found and self._served and found[0] is not self._served:
+            self._unreadable += 1  # a call in another format, which one record cannot hold
+        elif found is None:
             self._strange += event.get("type") != "ping"
         elif found[0] not in self._adapter.serves and self._served:
             raise InvalidInput(f"{found[0].format.name} usage is not read as a stream: add the chunks up first")

@@ -140,6 +140,11 @@ def test_an_empty_stream_is_missing_and_an_unstreamed_body_is_read():
     assert totals(tm.normalize_stream(json.dumps(CHAT, indent=2), provider="openai")) == ("complete", 1000, 600, 50)
 
 
+def test_bodies_in_two_formats_are_not_dropped_in_silence():
+    record = tm.normalize_stream([CHAT, BODIES["azure"]], provider="openai")
+    assert [finding.code for finding in record.findings] == ["unreadable-event"]
+
+
 def test_a_streams_last_event_alone_is_read_by_normalize():
     assert totals(tm.normalize(events_of("azure")[-1], provider="azure")) == ("complete", 1000, 600, 50)
     assert tm.normalize(events_of("anthropic")[0], provider="anthropic").status == "partial"
