@@ -171,9 +171,16 @@ class StreamMeter:
         served = self._served = self._served or recognize.as_event(self._adapter, event)
         if recognize.is_error(event):
             self._error = event.get("error") or event
-        if served is None or served.format.fold is None or (calls.memo.get("whole") and served.format.is_body(event)):
+        after_body = "whole" in calls.memo
+        if served is None or served.format.fold is None or (after_body and not served.format.is_event(event)):
             self._take_whole(event)
             return
+        if after_body:
+            # That body is the caller's own object, and must not be merged into. With no usage it was only a preamble.
+            del calls.memo["whole"]
+            if calls.body.get(served.format.keys[0]) is None:
+                calls.body = {}
+            calls.begin()
         served.format.fold(calls, event)
         calls.merge(event, *served.all_beside)
         in_the_middle = not calls.closed and served.format.keys[1] in calls.body

@@ -1,4 +1,5 @@
 import base64
+import copy
 import json
 import tracemalloc
 
@@ -140,9 +141,14 @@ def test_an_empty_stream_is_missing_and_an_unstreamed_body_is_read():
     assert totals(tm.normalize_stream(json.dumps(CHAT, indent=2), provider="openai")) == ("complete", 1000, 600, 50)
 
 
-def test_bodies_in_two_formats_are_not_dropped_in_silence():
-    record = tm.normalize_stream([CHAT, BODIES["azure"]], provider="openai")
+def test_whole_bodies_in_a_stream_are_neither_changed_nor_dropped_in_silence():
+    body = copy.deepcopy(CHAT)
+    record = tm.normalize_stream([body, BODIES["azure"]], provider="openai")
     assert [finding.code for finding in record.findings] == ["unreadable-event"]
+    other = wire.chat_events(wire.chat({"prompt_tokens": 7, "completion_tokens": 1}))
+    assert tm.normalize_stream([body, *other], provider="openai").total_input_tokens == 1007
+    assert body == CHAT
+    assert totals(tm.normalize_stream([{"choices": []}, *other], provider="openai")) == ("complete", 7, 7, 1)
 
 
 def test_a_streams_last_event_alone_is_read_by_normalize():
