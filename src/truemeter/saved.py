@@ -12,31 +12,35 @@ from truemeter.wire import Json, parse_json
 
 
 def read_saved(data: bytes, *, provider: object, **options: Unpack[Options]) -> UsageRecord:
-    read = normalize_stream if _is_stream(data) else normalize
-    return read(data, provider=provider, **options)
+    if (body := _body(data)) is not None:
+        return normalize(body, provider=provider, **options)
+    return normalize_stream(data, provider=provider, **options)
 
 
-def _is_stream(data: bytes) -> bool:
-    """False for one JSON object. Raises for what is neither that nor the start of a stream."""
-    frames, data = framing.start(data)
+def _body(data: bytes) -> Json | None:
+    """The one JSON object that this is, or None for a stream. Raises for what is neither."""
+    frames, content = framing.start(data)
     if frames is None:
         raise UnrecognizedPayload("it is empty")
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UnrecognizedPayload("it is UTF-16 text: save it as UTF-8")
-    if re.fullmatch(rb"\[[\s\]]*", data):
+    if re.fullmatch(rb"\[[\s\]]*", content):
         raise UnrecognizedPayload("it has no events")
-    if data[:1] != b"{":
-        return True
-    values = frames.events(data)
-    if next(values) is framing.UNREADABLE:
-        parse_json(data)  # raises with the place of the fault
-    return next(values, None) is not None
+    if content[:1] != b"{":
+        return None
+    try:
+        body: Json = parse_json(data)
+    except UnrecognizedPayload:
+        values = frames.events(content)
+        if next(values) is framing.UNREADABLE or next(values, None) is None:
+            raise
+        return None  # several objects, one after another
+    return body
 
 
 def parse_saved(data: bytes) -> Json | list[Any]:
     """The body, or the list of a stream's events."""
-    if not _is_stream(data):
-        body: Json = parse_json(data)
+    if (body := _body(data)) is not None:
         return body
     frames, data = framing.start(data)
     if isinstance(frames, framing.TextFrames):
