@@ -47,7 +47,7 @@ def normalize(
         return response
     else:
         payload = _as_object(response)
-    if "schema_version" in payload and "cache_convention" in payload:
+    if is_stored_record(payload):
         return load_record(payload)
     try:
         if found := recognize.as_body(adapter, payload, api):
@@ -63,6 +63,10 @@ def normalize(
 @lru_cache(maxsize=1024)
 def _only_model(model: str | None) -> Stated:
     return Stated(text(model))
+
+
+def is_stored_record(payload: Json) -> bool:
+    return "schema_version" in payload and "cache_convention" in payload
 
 
 def load_record(stored: Json) -> UsageRecord:

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from truemeter import framing
 from truemeter.errors import UnrecognizedPayload
+from truemeter.files import refuse_utf16
 from truemeter.normalizer import normalize
 from truemeter.record import UsageRecord
 from truemeter.stream import Options, normalize_stream
@@ -22,8 +23,7 @@ def _body(data: bytes) -> Json | None:
     frames, content = framing.start(data)
     if frames is None:
         raise UnrecognizedPayload("it is empty")
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise UnrecognizedPayload("it is UTF-16 text: save it as UTF-8")
+    refuse_utf16(content)
     if re.fullmatch(rb"\[[\s\]]*", content):
         raise UnrecognizedPayload("it has no events")
     if content[:1] != b"{":

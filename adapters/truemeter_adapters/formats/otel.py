@@ -1,6 +1,7 @@
 """OpenTelemetry's `gen_ai.usage.*` span attributes."""
 
 from truemeter.adapter import Format, Json, Reading, view
+from truemeter_adapters.formats.openai_embeddings import no_output
 
 _PREFIX = "gen_ai.usage."
 _FIELDS = {
@@ -45,8 +46,8 @@ def _prepare(body: Json) -> Json:
 
 
 def _refine(reading: Reading, body: Json) -> None:
-    if body["operation"] == "embeddings" and "input" in reading.counts:
-        reading.counts.setdefault("output", 0)
+    if body["operation"] == "embeddings":
+        no_output(reading, body)
 
 
 FORMAT = Format(

@@ -1,9 +1,11 @@
 """OpenRouter, which reports its own charge."""
 
-from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, exact_sum, to_amount, view
-from truemeter_adapters.formats import anthropic_messages, openai_chat, openai_embeddings, openai_responses
+from dataclasses import replace
 
-_SOURCE = "openrouter.ai/docs/use-cases/usage-accounting"
+from truemeter.adapter import Adapter, Ignored, Json, Meaning, Reading, Serves, exact_sum, to_amount, view
+from truemeter_adapters import assumed
+from truemeter_adapters.formats import openai_chat, openai_embeddings, openai_responses
+
 _FIELDS: dict[str, Meaning] = {
     "cost": "cost",
     "is_byok": Ignored("not a count"),
@@ -28,40 +30,18 @@ adapter = Adapter(
     "openrouter",
     hosts=["openrouter.ai", "*.openrouter.ai"],
     serves=[
-        Serves(
-            openai_chat.FORMAT,
-            cache="included",
-            reasoning="included",
-            source=_SOURCE,
-            fields=_FIELDS,
-            refine=_own_key,
-            overlap_models="gemini",
+        *(
+            Serves(
+                module.FORMAT,
+                cache="included",
+                reasoning="included",
+                source="openrouter.ai/docs/use-cases/usage-accounting",
+                fields=_FIELDS,
+                refine=_own_key,
+                overlap_models="gemini",
+            )
+            for module in (openai_chat, openai_responses, openai_embeddings)
         ),
-        Serves(
-            openai_responses.FORMAT,
-            cache="included",
-            reasoning="included",
-            source=_SOURCE,
-            fields=_FIELDS,
-            refine=_own_key,
-            overlap_models="gemini",
-        ),
-        Serves(
-            anthropic_messages.FORMAT,
-            cache="additive",
-            reasoning="included",
-            source="assumed to be as Anthropic's",
-            unverified=("cache", "reasoning"),
-            fields=_FIELDS,
-            refine=_own_key,
-        ),
-        Serves(
-            openai_embeddings.FORMAT,
-            cache="included",
-            reasoning="included",
-            source=_SOURCE,
-            fields=_FIELDS,
-            refine=_own_key,
-        ),
+        replace(assumed.MESSAGES, fields=_FIELDS, refine=_own_key),
     ],
 )

@@ -14,7 +14,8 @@ from rich.console import Console, ConsoleOptions
 from rich.table import Table
 from rich.text import Text
 
-from truemeter.errors import InvalidInput, LimitExceeded
+from truemeter.errors import InvalidInput
+from truemeter.files import read_within
 from truemeter.limits import MAX_BODY_BYTES
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -132,7 +133,4 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 def read_bytes(path: Path) -> bytes:
     with opened(path) as file:
-        data = file.read(MAX_BODY_BYTES + 1)
-    if len(data) > MAX_BODY_BYTES:
-        raise LimitExceeded(f"{path} is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
-    return data
+        return read_within(file, MAX_BODY_BYTES, path)

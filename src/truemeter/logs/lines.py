@@ -10,8 +10,9 @@ from typing import IO, NamedTuple
 from pydantic import ValidationError
 
 from truemeter.errors import InvalidInput, LimitExceeded, UnrecognizedPayload, explain
+from truemeter.files import refuse_utf16
 from truemeter.limits import MAX_BODY_BYTES
-from truemeter.normalizer import load_record, normalize
+from truemeter.normalizer import is_stored_record, load_record, normalize
 from truemeter.pricing import Bill
 from truemeter.recognize import as_body
 from truemeter.record import UsageRecord
@@ -37,8 +38,7 @@ def numbered(file: IO[bytes]) -> Iterator[tuple[int, bytes | InvalidInput]]:
     """Each line that is not blank, from a plain or gzipped file, or what is wrong with it."""
     buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
     start = buffered.peek(2)[:2]
-    if start in (b"\xff\xfe", b"\xfe\xff"):
-        raise InvalidInput("it is UTF-16 text: save it as UTF-8")
+    refuse_utf16(start)
     source = gzip.GzipFile(fileobj=buffered) if start == b"\x1f\x8b" else buffered
     number = 0
     try:
@@ -62,7 +62,7 @@ def read_line(data: bytes, provider: str | None) -> Entry | None:
         raise UnrecognizedPayload("it is not a JSON object: a log has one object on each line")
     tenant = str(line["tenant"]) if type(line.get("tenant")) is int else text(line.get("tenant"))
     for stored in (line, line.get("usage"), line.get("record")):
-        if isinstance(stored, dict) and "schema_version" in stored and "cache_convention" in stored:
+        if isinstance(stored, dict) and is_stored_record(stored):
             return _entry(load_record(stored), tenant, line, dated_by_line=False)._replace(bill=_stored_bill(line))
     unwrapped = _unwrap(line)
     if unwrapped is None or line.get("type") in ("result", "system"):  # an agent's result repeats its calls' usage

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from truemeter.errors import InvalidRates, LimitExceeded
+from truemeter.files import read_within
 from truemeter.limits import MAX_RATES_BYTES
 from truemeter.pricing.cards import Declared, RateCard
 from truemeter.record import refuse_newer
@@ -69,9 +70,7 @@ def load_rates(path: str | Path) -> RateBook:
     path = Path(path)
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_RATES_BYTES + 1)
-        if len(data) > MAX_RATES_BYTES:
-            raise LimitExceeded(f"{path} is larger than the limit of {MAX_RATES_BYTES // 2**20} MiB for rate cards")
+            data = read_within(file, MAX_RATES_BYTES, path)
         return _book(_parse(data.decode("utf-8-sig"), is_json=path.suffix.lower() == ".json"))
     except OSError as error:
         raise InvalidRates(f"cannot read {path}: {error.strerror}") from None

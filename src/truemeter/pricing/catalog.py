@@ -14,6 +14,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from truemeter.errors import NoRates
+from truemeter.money import EXACT
 from truemeter.pricing import supplement
 from truemeter.pricing.cards import RateCard
 from truemeter.pricing.names import spellings
@@ -48,7 +49,6 @@ FEES = {
 }
 # No price has this many digits; those beyond are left over from floats, as in 0.18000000000000002.
 _PRICE = Context(prec=12, rounding=ROUND_HALF_EVEN, traps=[])
-_WIDE = Context(prec=40, traps=[])
 _lock = threading.RLock()  # the garbage collector can run a callback that prices, in the thread that holds it
 
 
@@ -62,12 +62,13 @@ class _Entry(NamedTuple):
 
 
 def card_for(provider: str, model: str | None, at: datetime, region: str | None) -> RateCard:
-    entry = _entry(provider, model, region if provider == "bedrock" else None)
+    region = region if provider == "bedrock" else None  # only there does it choose the entry
+    entry = _entry(provider, model, region)
     if isinstance(entry, str):
         raise NoRates(f"{entry}. {_FIX}")
     at = at if at.tzinfo is UTC else at.astimezone(UTC)
     half_hour = at.hour * 2 + at.minute // 30 if entry.by_hour else 24
-    card = _card(provider, model, region if provider == "bedrock" else None, at.date(), half_hour)
+    card = _card(provider, model, region, at.date(), half_hour)
     if isinstance(card, str):
         raise NoRates(f"{card}. {_FIX}")
     return card
@@ -206,7 +207,7 @@ def _fee(price: Any, per: int) -> Decimal | None:
     if not isinstance(price, Decimal):
         return None
     fee = _PRICE.divide(_PRICE.plus(price), per)
-    return fee if _WIDE.multiply(fee, per) == _PRICE.plus(price) else None
+    return fee if EXACT.multiply(fee, per) == _PRICE.plus(price) else None
 
 
 def _variant(prices: Json, ordinary: Json, rules: Json) -> Json:
@@ -220,7 +221,7 @@ def _variant(prices: Json, ordinary: Json, rules: Json) -> Json:
     ]
     if not tiers and (long := rules.get("long_context")):
         dearer = {
-            key: _WIDE.multiply(price, long["output" if key.startswith("output") else "input"])
+            key: EXACT.multiply(price, long["output" if key.startswith("output") else "input"])
             for key, price in prices.items()
         }
         tiers = [{"min_input_tokens": long["above"] + 1, **_rates(dearer, 0, rules)}]

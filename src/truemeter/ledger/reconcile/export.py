@@ -9,7 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
-from truemeter.errors import InvalidInput, LimitExceeded
+from truemeter.errors import InvalidInput
+from truemeter.files import read_within
 from truemeter.ledger.reconcile.pages import Dimensions, Page, Span, read_pages
 from truemeter.ledger.reconcile.rows import Figure, Measure
 from truemeter.ledger.reconcile.tables import Locale
@@ -46,9 +47,7 @@ def read_export(
     for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
         try:
             with path.open("rb") as file:
-                data = file.read(MAX_BODY_BYTES + 1)
-            if len(data) > MAX_BODY_BYTES:
-                raise LimitExceeded(f"it is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
+                data = read_within(file, MAX_BODY_BYTES)
             pages += read_pages(data, Locale(decimal, date_order))
         except OSError as error:
             raise InvalidInput(f"cannot read {path}: {error.strerror}") from None

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from truemeter.errors import InvalidInput, LimitExceeded
+from truemeter.files import refuse_utf16
 from truemeter.ledger.reconcile import rows as readers
 from truemeter.ledger.reconcile.rows import AMOUNT_COLUMNS, PLAIN_COLUMNS, Figure, is_count
 from truemeter.ledger.reconcile.tables import Cells, Locale, Row, sections
@@ -66,8 +67,7 @@ class Page:
 
 
 def read_pages(data: bytes, locale: Locale) -> list[Page]:
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InvalidInput("it is UTF-16 text: save it as CSV UTF-8")
+    refuse_utf16(data, "CSV UTF-8")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InvalidInput("it is a workbook or an archive: save it as CSV UTF-8")
     content = data.decode("utf-8-sig", errors="replace")
