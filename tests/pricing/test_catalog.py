@@ -52,6 +52,9 @@ def priced(provider, model, *args, created_at=AT, **fields):
         (("openai", "gpt-4o-audio-preview"), {"modalities": {"input": {"audio": K}}}, "0.04"),
         (("vertex", "gemini-3-flash-preview"), {"service_tier": "flex"}, "0.00025"),
         (("google", "gemini-3-flash-preview"), {"service_tier": "priority"}, "0.0009"),
+        (("openai", "computer-use-preview-2025-03-11"), {}, "0.003"),
+        (("google", "gemini-3.1-pro-preview-customtools"), {}, "0.002"),
+        (("google", "gemini-2.5-flash-native-audio-preview-12-2025"), {"modalities": {"input": {"audio": K}}}, "0.003"),
         (("xai", "grok-4.20"), {"sent": 200_000}, "0.5"),
         (("deepseek", "deepseek-v4-flash"), {"created_at": datetime(2026, 12, 11, 2, tzinfo=UTC)}, "0.0003"),
         (("deepseek", "deepseek-v4-flash"), {"created_at": datetime(2026, 12, 12, 2, tzinfo=UTC)}, "0.00015"),
@@ -66,6 +69,7 @@ def test_catalog_totals(model, fields, total):
     [
         (("anthropic", "claude-haiku-4-5-ultra-2031"), {}, "only resembles"),
         (("google", "gemini-2.5-pro-max"), {}, "only resembles"),
+        (("vertex", "gemini-3.8-flash-cyber"), {}, "only resembles"),
         (("openai", "no-such-model"), {}, "has no openai model"),
         (("openai", None), {}, "names no model"),
         (("ollama", "llama3"), {}, "no prices for ollama"),

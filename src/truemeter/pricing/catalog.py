@@ -114,11 +114,8 @@ def _entry(provider: str, name: str | None, region: str | None) -> _Entry | str:
     model = listed.find_model(name, all_providers=list(providers.values()))
     if model is None:
         return f"the catalog has no {provider} model {quoted(name)}"
-    names = tuple(
-        dict.fromkeys(
-            (*spellings(model.id), *(text.lower() for kind, text in _clauses(model.match) if kind != "regex"))
-        )
-    )
+    matched = (text.lower() for kind, text in _clauses(model.match) if kind != "regex")
+    names = tuple(dict.fromkeys((*spellings(model.id), *matched, *supplement.aliases(model.id))))
     patterns = [text for kind, text in _clauses(model.match) if kind == "regex"]
     if not any(form in names or any(re.fullmatch(each, form) for each in patterns) for form in spellings(name)):
         return f"{quoted(name)} only resembles the catalog's {model.id!r}, and may cost something else"

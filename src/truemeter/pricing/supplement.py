@@ -21,6 +21,10 @@ def version() -> str:
     return str(_file()["version"])
 
 
+def aliases(model: str) -> list[str]:
+    return list(_file()["aliases"].get(model, ()))
+
+
 def rules_for(provider: str, model: str, called: str, day: date) -> Json:
     """Every rule that applies, merged. A later one wins."""
     merged: Json = {}
