@@ -63,7 +63,7 @@ def read_call(provider: str, served: Serves, body: Json, given: Stated) -> tuple
             usage = {**(usage if type(usage) is dict else view(copied(usage))), key: body[key]}
     reading = Reading(usage, served.tree)
     reading.model = text(body.get(model_key)) or model
-    reading.requested_model = model
+    reading.requested_model, reading.requested_region = model, region
     if format.refine:
         format.refine(reading, body)
     if served.refine:

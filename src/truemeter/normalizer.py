@@ -37,6 +37,8 @@ def normalize(
     The conventions override the adapter's, for a proxy that deviates.
     """
     adapter, url_region = resolve(provider)
+    if api is not None:
+        recognize.named(adapter, api)  # a misspelt one is refused even where the body does not need it
     region = region or url_region
     others = (created_at, service_tier, region, cache_convention, reasoning_convention)
     is_usual = others == _NONE and (model is None or type(model) is str)

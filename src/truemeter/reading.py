@@ -18,6 +18,7 @@ class Reading:
         self.kind = "message"
         self.model: str | None = None
         self.requested_model: str | None = None
+        self.requested_region: str | None = None
         self.service_tier: str | None = None
         self.speed: str | None = None
         self.region: str | None = None

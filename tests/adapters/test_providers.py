@@ -440,3 +440,36 @@ def test_a_models_own_chunks_on_invoke_model():
     last = {**chunk, "amazon-bedrock-invocationMetrics": {"inputTokenCount": 12, "outputTokenCount": 3}}
     record = tm.normalize_stream([chunk, chunk, last], provider="bedrock")
     assert (record.total_input_tokens, record.findings) == (12, ())
+
+
+def test_audio_or_images_that_the_usage_does_not_break_out_are_not_billed_as_text():
+    heard = {"text": "Paris.", "usage": {"type": "tokens", **PLAIN, "total_tokens": 110}}
+    assert tm.price(tm.normalize(heard, provider="openai", model="gpt-4o-transcribe")).total is None
+    usage = {"promptTokenCount": 10, "candidatesTokenCount": 1290}
+    image = {"parts": [{"inlineData": {"mimeType": "image/png", "data": "AA=="}}]}
+    drawn = tm.normalize(wire.gemini(usage, "gemini-2.5-flash-image", content=image), provider="google")
+    assert [finding.code for finding in drawn.findings] == ["modality-not-reported"]
+    assert not tm.normalize(wire.gemini(usage, "gemini-2.5-flash-image"), provider="google").findings
+
+
+@pytest.mark.parametrize("provider", ["openai", "azure"])
+def test_a_chat_search_model_searches_once(provider):
+    body = wire.chat(CHAT) | {"model": "gpt-4o-search-preview"}
+    assert tm.normalize(body, provider=provider).units == {"web_search": 1}
+
+
+def test_a_langchain_message_keeps_what_else_anthropic_bills_by():
+    def read(**native):
+        usage = {**PLAIN, "total_tokens": 110}
+        message = AIMessage("Paris.", usage_metadata=usage, response_metadata={"usage": {**PLAIN, **native}})
+        return tm.normalize(message, provider="anthropic")
+
+    record = read(speed="fast", inference_geo="us", server_tool_use={"web_search_requests": 2})
+    assert (record.speed, record.region, record.units) == ("fast", "us", {"web_search": 2})
+    assert not record.needs_review
+    assert read(iterations=[{"type": "compaction", **PLAIN}, {"type": "message", **PLAIN}]).needs_review
+
+
+def test_a_misspelt_api_is_refused_though_the_body_does_not_need_one():
+    with pytest.raises(tm.TruemeterError, match="has no api 'chta'"):
+        tm.normalize(wire.chat(CHAT), provider="openai", api="chta")

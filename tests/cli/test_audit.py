@@ -39,6 +39,7 @@ def audit(cli, tmp_path):
         ({**WRITES, "cacheWriteMultiplier": "9"}, {"cacheWriteTokens": 100}, 0, "0.021"),
         ({"cacheWriteMultiplier": "0.25", "cacheWriteBilling": "surcharge"}, {"cacheWriteTokens": 1000}, 0, "0.0275"),
         ({"cacheWriteBilling": "replacement"}, {"cacheWriteTokens": 100}, 1, None),
+        ({"cacheWriteBilling": "replacement"}, {"inputTokens": 100, "cacheWriteTokens": 50}, 1, None),
         ({}, {"minimumCacheablePrefixTokens": 1024}, 1, "0.03"),
         ({}, {"inputTokens": 100}, 1, "0.003"),
         (WRITES, {"cacheWriteTokens": 1001}, 1, "0.03"),

@@ -38,7 +38,7 @@ def plugins(monkeypatch):
         ("api.anthropic.com", "anthropic", None),
         ("https://generativelanguage.googleapis.com/v1beta/openai/", "google", None),
         ("https://us-central1-aiplatform.googleapis.com/", "vertex", "us-central1"),
-        ("https://bedrock-runtime.us-east-1.amazonaws.com", "bedrock", None),
+        ("https://bedrock-runtime.us-east-1.amazonaws.com", "bedrock", "us-east-1"),
         ("https://openrouter.ai/api/v1", "openrouter", None),
         ("https://api.deepseek.com/anthropic", "deepseek", None),
         ("https://us.api.x.ai/v1", "xai", "us"),

@@ -4,6 +4,7 @@ import json
 import tracemalloc
 
 import pytest
+from google.genai.types import GenerateContentResponse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -176,3 +177,12 @@ def test_memory_does_not_grow_with_the_answer(provider):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000 < sum(map(len, frames)) and meter.record().status == "complete"
+
+
+@pytest.mark.parametrize("exclude_none", [False, True])
+def test_a_gemini_stream_logged_as_the_sdks_dumps_keeps_its_searches_and_its_end(exclude_none):
+    events = copy.deepcopy(events_of("google", 4))
+    events[2]["candidates"][0]["groundingMetadata"] = {"webSearchQueries": ["paris"]}
+    dumps = (GenerateContentResponse(**event).model_dump_json(exclude_none=exclude_none) for event in events)
+    record = tm.normalize_stream("\n".join(dumps) + "\n", provider="google")
+    assert (totals(record), record.units) == (("complete", 1000, 600, 50), {"web_search": 1})

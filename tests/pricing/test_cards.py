@@ -130,3 +130,25 @@ def test_a_card_for_a_bedrock_id_is_used_where_the_body_names_the_bare_model(tmp
     body = wire.message({"input_tokens": 10**6, "output_tokens": 0}, "claude-sonnet-4-5-20250929")
     usage = tm.normalize(body, provider="bedrock", model=called)
     assert tm.price(usage, load(tmp_path, f'model = "{called}"\ninput = 1')).total == 1
+
+
+@pytest.mark.parametrize("day", ["2027-01-02", "20270102", " 2027/01/02", "2027-01-02T01:00:00+01:00"])
+def test_a_date_in_any_year_first_spelling(day):
+    assert tm.RateCard(input=1, effective_from=day).effective_from == datetime(2027, 1, 2, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("day", ["2027", "1798761600", "01/02/2027", 1798761600])
+def test_what_is_no_plain_date_is_refused(day):
+    with pytest.raises(tm.TruemeterError, match="write a date as"):
+        tm.RateCard(input=1, effective_from=day)
+
+
+def test_a_card_for_a_bedrock_id_is_used_for_its_arn():
+    arn = "arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.amazon.nova-pro-v1:0"
+    record = tm.UsageRecord(provider="bedrock", model=arn, **counts())
+    assert tm.price(record, tm.RateCard(model="amazon.nova-pro-v1:0", input=7)).total == D("0.007")
+
+
+def test_an_estimate_takes_a_speed_and_region_in_any_case():
+    card = tm.RateCard(input=1, speeds={"fast": 2}, regions={"us": 3})
+    assert tm.estimate(card, input_tokens=1000, max_output_tokens=0, speed="Fast", region="US") == D("0.006")

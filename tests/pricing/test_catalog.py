@@ -9,6 +9,7 @@ import pytest
 from genai_prices import data, data_snapshot
 
 import truemeter as tm
+from tests import wire
 from tests.pricing.test_price import codes, counts
 from truemeter import errors
 from truemeter.pricing import catalog
@@ -55,6 +56,14 @@ def priced(provider, model, *args, created_at=AT, **fields):
         (("openai", "computer-use-preview-2025-03-11"), {}, "0.003"),
         (("google", "gemini-3.1-pro-preview-customtools"), {}, "0.002"),
         (("google", "gemini-2.5-flash-native-audio-preview-12-2025"), {"modalities": {"input": {"audio": K}}}, "0.003"),
+        (("openai", "gpt-4o-mini-search-preview-2025-03-11"), {"units": {"web_search": 1}}, "0.02515"),
+        (("openai", "gpt-5-search-api-2025-10-14"), {"units": {"web_search": 1}}, "0.01125"),
+        (("openai", "gpt-4o-mini-transcribe-2025-12-15"), {"modalities": {"input": {"audio": K}}}, "0.003"),
+        (("vertex", "google/gemini-2.5-flash"), {}, "0.0003"),
+        (("google", "gemini-3.5-flash"), {"service_tier": "batch"}, "0.00075"),
+        (("google", "gemini-2.5-flash-image"), {"service_tier": "flex"}, "0.00015"),
+        (("bedrock", "us.amazon.nova-pro-v1:0"), {"region": "us-east-1"}, "0.0008"),
+        (("bedrock", "eu.anthropic.claude-sonnet-4-5-20250929-v1:0"), {"region": "eu-west-1"}, "0.0033"),
         (("xai", "grok-4.20"), {"sent": 200_000}, "0.5"),
         (("deepseek", "deepseek-v4-flash"), {"created_at": datetime(2026, 12, 11, 2, tzinfo=UTC)}, "0.0003"),
         (("deepseek", "deepseek-v4-flash"), {"created_at": datetime(2026, 12, 12, 2, tzinfo=UTC)}, "0.00015"),
@@ -80,6 +89,10 @@ def test_catalog_totals(model, fields, total):
         (HAIKU, {"write": K, "cache_write_by_ttl": {"12h": K}}, "cache_write.12h"),
         (("azure", "DeepSeek-R1"), {}, "Azure's differ"),
         (("bedrock", "eu.amazon.nova-pro-v1:0"), {}, "differ by region"),
+        (("bedrock", "eu.amazon.nova-pro-v1:0"), {"region": "eu-west-1"}, "differ by region"),
+        (("bedrock", "amazon.nova-pro-v1:0"), {"region": "ap-south-1"}, "differ by region"),
+        (("bedrock", "arn:aws:bedrock:eu-west-1::foundation-model/amazon.nova-pro-v1:0"), {}, "differ by region"),
+        (("bedrock", "claude-sonnet-4-5-20250929"), {"region": "us-east-1"}, "global and regional"),
         (("openai", "gpt-6.2-sol-healthcare"), {"service_tier": "fast", "write": K}, "cache_write"),
         (("azure", "gpt-5"), {"service_tier": "flex"}, "no rates for 'flex'"),
         (("openai", "gpt-4o"), {"modalities": {"input": {"audio": 10}}}, "input.audio"),
@@ -90,6 +103,19 @@ def test_where_the_catalog_would_guess_there_is_no_total(model, fields, said):
     bill = priced(*model, **fields)
     assert bill.total is None
     assert any(said in each.message and ("card" in each.message or "give" in each.message) for each in bill.findings)
+
+
+@pytest.mark.parametrize(("region", "total"), [("us-east-1", D("0.0033")), ("us-gov-west-1", None)])
+@pytest.mark.parametrize(
+    "body",
+    [
+        wire.converse({"inputTokens": K, "outputTokens": 0}),
+        wire.message({"input_tokens": K, "output_tokens": 0}) | {"model": "claude-sonnet-4-5-20250929"},
+    ],
+)
+def test_bedrocks_url_tells_govcloud_apart(body, region, total):
+    url, model = f"https://bedrock-runtime.{region}.amazonaws.com", "anthropic.claude-sonnet-4-5-20250929-v1:0"
+    assert tm.price(tm.normalize(body, provider=url, model=model, created_at=AT)).total == total
 
 
 def test_a_reported_charge_is_the_total_and_a_line_carries_the_difference():

@@ -100,11 +100,21 @@ def refine(reading: Reading, body: Json) -> None:
         reading.review(
             "earlier-calls-missing", "the SDK called functions, and kept only its last request's usage: use watch"
         )
+    if "output" not in reading.groups and reading.model and ("image" in reading.model or "banana" in reading.model):
+        _unstated_images(reading, body)
     if type(candidates := body.get("candidates")) is list:
         for candidate in candidates:
             if "groundingMetadata" in (fields := view(candidate)) or "grounding_metadata" in fields:
                 _count_searches(reading, grounding(each(candidates)))
                 break
+
+
+def _unstated_images(reading: Reading, body: Json) -> None:
+    """Image output costs ten times as much as text or more. Only a body that shows its answer can rule it out."""
+    contents = (view(candidate.get("content")) for candidate in each(body.get("candidates")))
+    parts = [wire(part) for content in contents for part in each(content.get("parts"))]
+    if (output := reading.counts.get("output")) and (not parts or any("inlineData" in part for part in parts)):
+        reading.review("modality-not-reported", f"the usage does not say how many of {output} output tokens are images")
 
 
 def _count_searches(reading: Reading, found: list[Json]) -> None:

@@ -65,6 +65,7 @@ FORMAT = Format(
     prepare=prepare,
     refine=refine,
     fold=_fold,
-    marks=(rb'Reason"', rb"groundingM", rb"lContextM", rb"xecutableC", rb'error"'),
-    snapshot_mark=rb'usageMetadata"',
+    # Each in both spellings, since a logged stream may be the SDK's snake_case dumps.
+    marks=(rb'eason"', rb"grounding[M_]", rb"ontext(?:M|_m)", rb"xecutable[C_]", rb'error"'),
+    snapshot_mark=rb'usage(?:M|_m)etadata"',
 )

@@ -1,7 +1,9 @@
 """LangChain's `usage_metadata`, bare or on a message."""
 
-from truemeter.adapter import Format, Ignored, Json, Meaning, Reading, view
+from truemeter.adapter import Format, Ignored, Json, Meaning, Reading, compile_fields, each, view
+from truemeter_adapters.formats import anthropic_messages
 
+_ANTHROPIC = compile_fields(anthropic_messages.FIELDS)
 _TIERS = ("priority", "flex")
 _FIELDS: dict[str, Meaning] = {
     "input_tokens": "input",
@@ -40,10 +42,24 @@ def _prepare(body: Json) -> Json:
         "model": metadata.get("model_name") or metadata.get("model"),
         "id": metadata.get("id") or body.get("id"),
         "service_tier": metadata.get("service_tier"),
+        "native": metadata.get("usage"),
     }
 
 
-def _refine(reading: Reading, _: Json) -> None:
+def _from_anthropic(reading: Reading, native: Json) -> None:
+    """langchain-anthropic keeps what else changes the bill only in its copy of Anthropic's own usage."""
+    theirs = Reading(native, _ANTHROPIC)
+    reading.service_tier, reading.speed, reading.region = theirs.service_tier, theirs.speed, theirs.region
+    if "units" in theirs.groups:
+        reading.groups["units"] = theirs.groups["units"]
+    if any(step.get("type") != "message" for step in each(native.get("iterations"))):
+        message = "the call had separately billed iterations: normalize response_metadata['usage'] instead"
+        reading.review("earlier-calls-missing", message)
+
+
+def _refine(reading: Reading, body: Json) -> None:
+    if native := view(body["native"]):
+        _from_anthropic(reading, native)
     details = view(reading.raw.get("input_token_details"))
     reading.set("service_tier", next((tier for tier in _TIERS for key in details if key.startswith(tier)), None))
     # langchain-anthropic sets cache_creation to 0 when it gives the lifetimes.

@@ -50,7 +50,7 @@ def _refine(reading: Reading, body: Json) -> None:
     if "transcriber" in body:
         # The caller's `model` is the session's, and a transcription is billed at another's rates.
         reading.kind, reading.model = "transcription", text(body["transcriber"])
-        openai_transcription.by_duration(reading, body)
+        openai_transcription.refine(reading, body)
 
 
 FORMAT = Format(

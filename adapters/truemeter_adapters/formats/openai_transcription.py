@@ -13,8 +13,10 @@ FIELDS: dict[str, Meaning] = {
 }
 
 
-def by_duration(reading: Reading, _: Json) -> None:
+def refine(reading: Reading, _: Json) -> None:
     reading.tokenless = not reading.counts and "seconds" in reading.groups.get("units", ())
+    if (sent := reading.counts.get("input")) and "input" not in reading.groups:
+        reading.review("modality-not-reported", f"the usage does not say how many of {sent} input tokens are audio")
 
 
 def _fold(calls: Calls, event: Json) -> None:
@@ -28,6 +30,6 @@ FORMAT = Format(
     is_body=lambda body: isinstance(body.get("text"), str) and body.get("type") is None,
     is_usage=lambda usage: usage.get("type") in ("tokens", "duration"),
     is_event=lambda event: str(event.get("type")).startswith("transcript.text."),
-    refine=by_duration,
+    refine=refine,
     fold=_fold,
 )

@@ -27,7 +27,7 @@ adapter = Adapter(
     ],
     serves=[
         *(
-            replace(served, source=_SOURCE, refine=None, fields=_CHAT if served.format is openai_chat.FORMAT else {})
+            replace(served, source=_SOURCE, fields=_CHAT if served.format is openai_chat.FORMAT else {})
             for served in openai.adapter.serves
         ),
         Serves(

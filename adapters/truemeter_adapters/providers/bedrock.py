@@ -17,7 +17,8 @@ def _profile(reading: Reading, _: Json) -> None:
     """These bodies name the bare model. Only the id that it was called by says whether it ran globally, for less."""
     called = re.search(r"(?:^|/)(?:([a-z-]+)\.)?(?:anthropic|openai)\.", reading.requested_model or "")
     if called and reading.region is None:
-        reading.region = called[1] or "regional"
+        in_govcloud = "us-gov" in f"{reading.requested_region} {reading.requested_model}"
+        reading.region = "us-gov" if in_govcloud else called[1] or "regional"
 
 
 def _claude(reading: Reading, body: Json) -> None:
@@ -38,11 +39,11 @@ def _chat(reading: Reading, body: Json) -> None:
 adapter = Adapter(
     "bedrock",
     hosts=[
-        "bedrock-runtime.*.amazonaws.com",
-        "bedrock-runtime-fips.*.amazonaws.com",
-        "*.bedrock-runtime.*.vpce.amazonaws.com",
-        "bedrock-runtime.*.api.aws",
-        "bedrock-mantle.*.api.aws",
+        "bedrock-runtime.{region}.amazonaws.com",
+        "bedrock-runtime-fips.{region}.amazonaws.com",
+        "*.bedrock-runtime.{region}.vpce.amazonaws.com",
+        "bedrock-runtime.{region}.api.aws",
+        "bedrock-mantle.{region}.api.aws",
     ],
     serves=[
         Serves(

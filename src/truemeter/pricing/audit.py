@@ -77,6 +77,7 @@ def audit(data: bytes) -> Json:
         if isinstance(rate, int | Decimal)
     ]
     amounts = [line.amount for line in bill.lines if line.amount is not None]
+    issues = [*numbers, *bill.findings]
     stated = (
         "absolute"
         if claim.cache_write is not None
@@ -84,14 +85,19 @@ def audit(data: bytes) -> Json:
         if claim.cache_write_multiplier is not None
         else "absent"
     )
+    priced = len(amounts) == len(bill.lines)
+    if priced and request.cache_write_tokens and stated == "absent":
+        # Counts that do not fit all bill as fresh, so no line showed that the writes lack a rate.
+        priced = False
+        issues.append(Finding(code="no-rate", severity="review", message="tokens were written, and have no rate"))
     return {
         "model": claim.model,
         "currency": claim.currency,
         "writeBasis": stated,
         "cacheWriteBilling": claim.cache_write_billing,
         "components": [_component(line) for line in bill.lines],
-        "total": digits(exact_sum(amounts)) if len(amounts) == len(bill.lines) else None,
-        "issues": [finding.model_dump() for finding in (*numbers, *bill.findings)],
+        "total": digits(exact_sum(amounts)) if priced else None,
+        "issues": [finding.model_dump() for finding in issues],
     }
 
 

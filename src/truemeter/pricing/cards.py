@@ -1,5 +1,6 @@
 """Rate cards. Token rates are per million, and a unit's fee is for one."""
 
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, Self, TypeVar
@@ -34,8 +35,12 @@ def _rate(value: object) -> Decimal:
 
 
 def _moment(value: object) -> object:
-    if isinstance(value, int | float | Decimal):
-        raise ValueError("write a date as 2026-12-31")
+    if isinstance(value, str | int | float | Decimal):
+        # pydantic would read bare digits as Unix seconds.
+        day = re.fullmatch(r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)([Tt ].*)?", str(value).strip())
+        if day is None:
+            raise ValueError("write a date as 2026-12-31")
+        return f"{day[1]}-{day[2]}-{day[3]}{day[4] or ''}"
     return datetime(value.year, value.month, value.day, tzinfo=UTC) if type(value) is date else value
 
 

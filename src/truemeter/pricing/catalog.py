@@ -17,7 +17,7 @@ from truemeter.errors import NoRates
 from truemeter.money import EXACT
 from truemeter.pricing import supplement
 from truemeter.pricing.cards import RateCard
-from truemeter.pricing.names import spellings
+from truemeter.pricing.names import spellings, undated
 from truemeter.wire import Json, quoted
 
 _FIX = "Pass a card: price(usage, RateCard(input=..., output=...)), or --rates FILE"
@@ -100,18 +100,19 @@ def _entry(provider: str, name: str | None, region: str | None) -> _Entry | str:
         return f"the catalog has no prices for {provider}"
     if name is None:
         return "the record names no model: give normalize the model"
-    name = re.sub(
-        r"^(.*/)?models/" if provider in ("google", "vertex") else r"^arn:.*/", "", name[:300].strip().lower()
-    )
+    path = r"^((.*/)?models|google)/" if provider in ("google", "vertex") else r"^arn:.*/"
+    name = re.sub(path, "", name[:300].strip().lower())
     doubt = None
     if provider == "bedrock" and name.startswith(("claude-", "openai.")):
         profile = f"global.{'anthropic.' * name.startswith('claude-')}{name}"
         twin = listed.find_model(profile)
         if twin and twin.id.startswith("global.") and region == "global":
             name = profile
-        elif twin and twin.id.startswith("global.") and region is None:
+        elif twin and twin.id.startswith("global.") and (region is None or region[-1:].isdigit()):
+            # Either can be called from an AWS region such as us-east-1.
             doubt = f"Bedrock has global and regional prices for {name}: give normalize the model id that was called"
-    model = listed.find_model(name, all_providers=list(providers.values()))
+    others = list(providers.values())
+    model = listed.find_model(name, all_providers=others) or listed.find_model(undated(name), all_providers=others)
     if model is None:
         return f"the catalog has no {provider} model {quoted(name)}"
     matched = (text.lower() for kind, text in _clauses(model.match) if kind != "regex")
@@ -137,10 +138,8 @@ def _clauses(clause: Any) -> Iterator[tuple[str, str]]:
 def _card(provider: str, name: str, region: str | None, day: date, half_hour: int) -> RateCard | str:
     entry = _entry(provider, name, region)
     assert isinstance(entry, _Entry)
-    model, rules = (
-        entry.model,
-        supplement.rules_for(provider, entry.model.id, f"{region}.{name}" if region else name, day),
-    )
+    model = entry.model
+    rules = supplement.rules_for(provider, model.id, f"{region} {name}".lower() if region else name.lower(), day)
     at = datetime.combine(min(day, rules.get("prices_as_of", day)), time(half_hour // 2, half_hour % 2 * 30), UTC)
     doubt = entry.doubt or rules.get("doubt") or (rules.get("doubt_if_borrowed") if entry.borrowed else None)
     if entry.by_hour and model.get_prices(at) != model.get_prices(at.replace(hour=12)):
@@ -152,6 +151,7 @@ def _card(provider: str, name: str, region: str | None, day: date, half_hour: in
     fees = {FEES[key][0]: _fee(value, FEES[key][1]) for key, value in prices.items() if key in FEES}
     fields = _variant(prices, prices, rules)
     fields["units"] = rules.get("units", {}) | {unit: fee for unit, fee in fees.items() if fee is not None}
+    fields["units"] |= rules.get("units_instead", {})
     if "input" not in fields and not any(fees.values()):
         return f"the catalog lists {model.id} without rates for tokens, which does not make it free"
     if unread := prices.keys() - TOKEN_RATES.keys() - FEES.keys():

@@ -28,8 +28,8 @@ def estimate(
             raise InvalidInput(f"{name} must be a whole number from 0 to {MAX_COUNT:,}")
     if not isinstance(card, RateCard):
         raise InvalidInput("estimate takes one model's RateCard, as from rates(provider, model, cards=...)")
-    speeds = [speed] if speed else [None, *card.speeds]
-    regions = [region] if region else [None, *card.regions]
+    speeds = [speed.lower()] if speed else [None, *card.speeds]
+    regions = [region.lower()] if region else [None, *card.regions]
     offers = [terms(card, service_tier and service_tier.lower(), *each) for each in product(speeds, regions)]
     if offers[0].fault:
         raise NoRates(offers[0].fault)
