@@ -22,6 +22,7 @@ PATHS = {"/v1/chat/completions": "openai", "/v1/responses": "openai", "/v1/messa
 HOP_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "content-encoding", "accept-encoding"}
 OWN_HEADERS = {"x-tenant", "x-task-id", "date", "server"}
 UNLIMITED_OUTPUT = 128_000  # reserved for a request that sets no limit
+STORED_INPUT = 1_000_000  # and for one that brings in context that the provider keeps
 
 
 class Gateway:
@@ -70,15 +71,18 @@ class Gateway:
     def ceiling(self, provider, asked, size):
         """No token is shorter than a byte. Images by URL and hosted tools can cost more; that is still booked."""
         card = tm.rates(provider, asked["model"], cards=self.rates)
-        limits = (asked.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
-        output = next(filter(None, limits), UNLIMITED_OUTPUT) * (asked.get("n") or 1)
-        return tm.estimate(card, input_tokens=size, max_output_tokens=output)
+        limits = (asked.get(name) or 0 for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+        output = (max(limits) or UNLIMITED_OUTPUT) * (asked.get("n") or 1)
+        if any(asked.get(name) for name in ("previous_response_id", "conversation", "prompt")):
+            size += STORED_INPUT
+        tiers = {None, asked.get("service_tier")} - {"standard_only"}  # any request may be served at the ordinary one
+        return max(tm.estimate(card, input_tokens=size, max_output_tokens=output, service_tier=tier) for tier in tiers)
 
     async def book(self, attempt, meter):
         usage = meter and meter.record()
         bill = usage and tm.price(usage, self.rates)
         stored = {name: value and value.model_dump(mode="json") for name, value in (("usage", usage), ("bill", bill))}
-        self.log(json.dumps({**attempt, "outcome": "answered" if usage else "rejected", **stored}))
+        self.log(json.dumps({**attempt, "outcome": usage.status if usage else "rejected", **stored}))
         if usage:
             await self.ledger.aio.settle(attempt["attempt_id"], usage, bill, request_id=attempt.get("request_id"))
         else:

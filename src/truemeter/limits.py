@@ -10,3 +10,4 @@ MAX_COUNT: Final = 10**12
 MAX_CALLS: Final = 10_000  # in one stream, or parts in one call
 MAX_NAMES: Final = 200  # modalities or lifetimes in one list, or columns in one CSV
 MAX_DIGITS: Final = 40  # of a rate or an amount, on each side of the point
+MAX_NAME_LENGTH: Final = 255  # of a task, tenant, application or attempt

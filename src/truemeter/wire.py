@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from truemeter.errors import LimitExceeded, UnrecognizedPayload
+from truemeter.errors import InvalidInput, LimitExceeded, UnrecognizedPayload
 from truemeter.limits import MAX_BODY_BYTES, MAX_COUNT, MAX_DIGITS, MAX_USAGE_DEPTH
 
 Json = dict[str, Any]
@@ -82,6 +82,13 @@ def text(value: Any) -> str | None:
         value = str(value.value if isinstance(value, Enum) else value)
     # Half a surrogate pair is valid in JSON, but a record that holds one cannot be written.
     return (value if value.isascii() else value.encode(errors="replace").decode()) or None
+
+
+def storable(what: str, value: object, longest: int) -> str:
+    """A caller's text, if any database can hold it."""
+    if not isinstance(value, str) or not value.strip() or len(value) > longest or "\0" in value or text(value) != value:
+        raise InvalidInput(f"{what} must be text of 1 to {longest:,} characters, with no NUL")
+    return value
 
 
 def to_amount(value: Any) -> Decimal | None:

@@ -105,7 +105,7 @@ def test_provisional_then_unresolved_and_never_zero_by_itself(ledger, clock):
         reserve(ledger, name, 2)
     ledger.settle("late", *cut(500))
     ledger.settle("lost", *cut(3000))
-    late = ledger.explain("t1").attempts[1]
+    late = ledger.explain("t1").attempts[0]
     assert (late.attempt_id, late.state, late.low, late.high, ledger.unresolved()) == (
         "late",
         "provisional",
@@ -248,3 +248,33 @@ def test_watch_feeds_a_ledger(ledger):
             client.chat.completions.create(model="m", messages=[])
     # gpt-4o: 600 at 2.50, 400 at 1.25 and 50 at 10
     assert (sorted(states(ledger).values()), figures(ledger)) == (["released", "settled"], (D("0.0025"), 0, None))
+
+
+def test_a_later_record_that_knows_less_keeps_the_floor(ledger):
+    reserve(ledger, "a1", 1)
+    ledger.settle("a1", *cut(500))
+    nothing = tm.normalize_stream([], provider="anthropic")
+    ledger.settle("a1", nothing, tm.price(nothing, CARD))
+    assert ledger.explain("t1").attempts[0].low == D("0.5")
+
+
+def test_watch_books_under_a_numeric_task_and_refuses_an_unstorable_name_before_sending(ledger):
+    with Loopback() as server, openai.OpenAI(base_url=server.url, api_key="dummy") as client:
+        server.replies.append(json_reply(BODIES["openai"]))
+        tm.watch(client, ledger.record, provider="openai", application="")
+        with tm.task(42):
+            client.chat.completions.create(model="gpt-4o", messages=[])
+        with pytest.raises(errors.InvalidInput, match="tenant must be"), tm.task(tenant="x" * 256):
+            client.chat.completions.create(model="gpt-4o", messages=[])
+    assert (len(ledger.explain("42").attempts), len(server.requests)) == (1, 1)
+
+
+@pytest.mark.parametrize("url", ["", "sqlite:///usage.db?timeout=x"])
+def test_what_names_no_usable_database_is_refused(url):
+    with pytest.raises(errors.InvalidInput, match="URL"):
+        Ledger(url)
+
+
+def test_a_window_that_ends_before_it_starts_is_refused(ledger):
+    with pytest.raises(errors.InvalidInput, match="after the start"):
+        ledger.totals(date(2026, 12, 2), date(2026, 12, 1))

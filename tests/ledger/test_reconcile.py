@@ -1,13 +1,15 @@
 import json
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal as D
 
 import pytest
 
+import truemeter as tm
 from tests.ledger import week
 from tests.ledger.conftest import Clock
 from tests.ledger.test_failures import stored_events
 from tests.ledger.test_ledger import APPROVED
+from tests.pricing.test_price import counts
 from truemeter import errors
 from truemeter.ledger import Ledger
 from truemeter.ledger.reconcile import Allowances, read_export, reconcile
@@ -261,6 +263,8 @@ def test_a_csv_that_has_been_through_a_spreadsheet(clean, save, resave):
         ("date,fresh_input_tokens,cost_usd\n2026-02-01,1,1\n", "no column 'cost_usd'"),
         ("date,model,cost\n2026-02-01,m,1\n2026-02-02,m,\n", "line 3: its cost is empty"),
         ("date,cost\n" + "," * 300, "limit of 200 columns"),
+        ("date,cost\n2026-02-01,1\n#VALUE!,500\n", "line 3: '#VALUE!' is not a date"),
+        ("date,cost\n2026-02-01,1\n,1\n", "line 3: .* label it Total"),
         ("a,b\n1,2\n", "no header"),
         ("", "empty"),
         ({"error": {}}, "not a page"),
@@ -274,3 +278,86 @@ def test_an_ambiguous_or_wrong_file_names_the_cause(save, content, said):
 def test_the_options_settle_an_ambiguous_file(save):
     export = read_export(save("date;cost\n01/02/2026;1,234\n"), decimal=",", date_order="dmy")
     assert [figure.value for figure in export.figures[date(2026, 2, 1)]] == [D("1.234")]
+
+
+def test_a_row_with_a_date_is_data_and_a_labelled_sum_is_not(save):
+    rows = [
+        "project,date,cost",
+        "Total Rewards,2026-12-10,€5",
+        '#support,"Thursday, December 10, 2026",€7',
+        "idle,2026-12-10,€ -",
+        ",2026-12-10 Total,€12",
+        "Summe,,€12",
+    ]
+    export = read_export(save("\n".join(rows)))
+    assert ([figure.value for figure in export.figures[week.START]], export.currency) == ([5, 7, 0], "EUR")
+
+
+def test_an_overlap_that_a_spreadsheet_respelled_counts_once(save):
+    text = "start_time,end_time,model,batch,input_tokens,output_tokens\n1796860800,1796947200,m,{},100,7\n"
+    export = read_export(save(text.format("False"), text.format("FALSCH")))
+    assert (sum(figure.value for figure in export.figures[week.START]), export.repeated_rows) == (107, 1)
+
+
+def test_a_delay_does_not_stand_for_a_missing_last_page(clean, save):
+    cut = {"data": list(week.openai_rows(clean[1], "usage"))[:6], "has_more": True}
+    result = reconcile(clean[0], read_export(save(cut)), **WINDOW, allow=Allowances(delay=timedelta(hours=1)))
+    assert causes(result) == {(16, "export-incomplete")}
+
+
+class TestOneCall:
+    """A million tokens in and a million out, for 10 and 50."""
+
+    @pytest.fixture
+    def book(self, ledger, clock):
+        def book(attempt_id="a", card=week.CARD, provider="openai"):
+            clock.now = datetime(2026, 12, 10, 12, tzinfo=UTC)
+            usage = tm.UsageRecord(provider=provider, model="m", **counts(10**6, output=10**6))
+            ledger.settle(attempt_id, usage, tm.price(usage, card), tenant="acme")
+
+        return book
+
+    @pytest.fixture
+    def found(self, ledger, save):
+        def found(columns, *rows):
+            export = read_export(save(f"date,{columns}\n" + "".join(f"2026-12-10,{row}\n" for row in rows)))
+            result = reconcile(ledger, export, start=week.START, end=date(2026, 12, 11), provider="openai")
+            return [(each.cause, each.difference) for each in result.exceptions]
+
+        return found
+
+    def test_rows_of_zero_allow_for_no_higher_charge(self, book, found):
+        book()
+        assert [difference for _, difference in found("cost", "60.40", *["0"] * 200)] == [D("0.4")]
+
+    def test_a_small_correction_leaves_large_opposite_differences(self, book, found, ledger):
+        book()
+        ledger.adjust("a", amount="0.05", evidence="none", **APPROVED)
+        left = found("model,fresh_input_tokens,output_tokens", "m,2000000,801000")
+        assert left == [("unexplained", 10), ("unexplained", D("-9.95"))]
+
+    def test_tokens_that_are_not_grouped_are_valued_at_the_ledgers_average(self, book, found):
+        book()
+        left = found("fresh_input_tokens,output_tokens", "2000000,2000000")
+        assert left == [("bypassed-ledger", 10), ("bypassed-ledger", 50)]
+
+    def test_sure_counts_with_no_price_are_compared_and_a_resolution_gives_their_cost(self, book, found, ledger):
+        book(card=None)
+        tokens, both = ("model,fresh_input_tokens,output_tokens" + more for more in ("", ",cost"))
+        assert found(tokens, "m,1000000,1000000") == []
+        assert found(both, "m,1000000,1000000,60") == [("unresolved-attempts", 60)]
+        ledger.resolve("a", amount=60, reason="list price")
+        assert found(tokens, "m,1000000,1000000") == found(both, "m,1000000,1000000,60") == []
+
+    def test_a_resolution_that_may_be_another_providers_closes_nothing(self, book, found, ledger):
+        book()
+        book("b", provider="anthropic")
+        ledger.reserve("c", task_id="c", tenant="acme", amount=60)
+        ledger.resolve("c", amount=60, reason="Anthropic's console")
+        assert found("cost", "60") == []
+        assert [difference for _, difference in found("cost", "120")] == [60]
+
+
+def test_another_providers_export_is_refused(clean, save):
+    with pytest.raises(errors.InvalidInput, match="is openai's, not anthropic's"):
+        reconcile(clean[0], read_export(save(*pages(clean[1], "openai", "usage"))), **WINDOW, provider="anthropic")

@@ -92,6 +92,12 @@ def test_the_gateway_refuses_what_the_budget_cannot_hold_and_keeps_a_cut_streams
         gateway.anthropic.messages.create(model="m", messages=[], max_tokens=2000)
     with pytest.raises(openai.APIStatusError, match="402"):
         gateway.openai.chat.completions.create(model="m", messages=[], max_tokens=100, n=20)
+    with pytest.raises(openai.APIStatusError, match="402"):
+        gateway.openai.chat.completions.create(model="m", messages=[], max_tokens=1, max_completion_tokens=2000)
+    with pytest.raises(openai.APIStatusError, match="402"):
+        gateway.openai.responses.create(model="m", input="", max_output_tokens=1, previous_response_id="resp_1")
+    with pytest.raises(openai.APIStatusError, match="no rates for 'priority'"):
+        gateway.openai.chat.completions.create(model="m", messages=[], max_tokens=1, service_tier="priority")
     assert server.requests == []
     server.replies.append(sse_reply(wire.message_events(BODIES["anthropic"])[:2], cut=True))
     with pytest.raises(Exception, match=r"(?i)complete|connection"):

@@ -4,17 +4,16 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 from truemeter.errors import InvalidInput
+from truemeter.limits import MAX_NAME_LENGTH
 from truemeter.money import exact
-from truemeter.wire import text
+from truemeter.wire import storable, text
 
 Amount = Decimal | int | str
-_NAME_LENGTH, _NOTE_LENGTH = 255, 10_000
+_NOTE_LENGTH = 10_000
 
 
-def name(what: str, value: object, longest: int = _NAME_LENGTH) -> str:
-    if not isinstance(value, str) or not value.strip() or len(value) > longest or "\0" in value or text(value) != value:
-        raise InvalidInput(f"{what} must be text of 1 to {longest:,} characters, with no NUL")
-    return value
+def name(what: str, value: object) -> str:
+    return storable(what, value, MAX_NAME_LENGTH)
 
 
 def optional_name(what: str, value: object) -> str | None:
@@ -22,12 +21,12 @@ def optional_name(what: str, value: object) -> str | None:
 
 
 def note(what: str, value: object) -> str:
-    return name(what, value, _NOTE_LENGTH)
+    return storable(what, value, _NOTE_LENGTH)
 
 
 def provider_id(value: str | None) -> str | None:
     """An id that a provider chose is made to fit, since refusing it would lose a paid call."""
-    return (text(value) or "").replace("\0", "")[:_NAME_LENGTH] or None
+    return (text(value) or "").replace("\0", "")[:MAX_NAME_LENGTH] or None
 
 
 def amount(what: str, value: object, *, signed: bool = False) -> Decimal:

@@ -128,6 +128,8 @@ class Database:
 
 
 def _parse(url: str | Path) -> sa.URL:
+    if not url:
+        raise InvalidInput("the ledger needs a file or a URL")  # SQLite would keep it in memory, and lose it
     if isinstance(url, Path) or "://" not in url:
         return sa.URL.create("sqlite", database=str(url))
     try:
@@ -147,7 +149,10 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     # A database in memory lives in one connection.
     pool: dict[str, Any] = {"pool_size": 1, "max_overflow": 0} if url.database in (None, "", ":memory:") else {}
     arguments = {"timeout": _WAIT_SECONDS, "isolation_level": None, "check_same_thread": False}
-    engine = sa.create_engine(url, connect_args=arguments, poolclass=sa.QueuePool, hide_parameters=True, **pool)
+    try:
+        engine = sa.create_engine(url, connect_args=arguments, poolclass=sa.QueuePool, hide_parameters=True, **pool)
+    except ValueError as error:
+        raise InvalidInput(f"an option in the ledger's URL is not valid: {error}") from None
     # An acknowledged event must survive a power cut too.
     sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = FULL"))
     return engine

@@ -220,6 +220,7 @@ class Ledger:
     def explain(self, task_id: str) -> Task:
         """A task's attempts, each with its raw counts, rates, amounts and corrections."""
         found = list(self._entries(schema.attempts.c.task_id == check.name("task_id", task_id)))
+        found.sort(key=lambda entry: entry.events[0].id)  # a body's own time is too coarse to order retries by
         if not found:
             raise InvalidInput(f"the ledger has no task {task_id!r}")
         spent, reserved = (tidy(exact_sum(getattr(each, name) for each in found)) for name in ("spent", "reserved"))
@@ -232,8 +233,10 @@ class Ledger:
 
     def entries(self, start: datetime | date, end: datetime | date) -> Iterator[Entry]:
         """The attempts from `start` and before `end`, in order of time."""
-        occurred = schema.attempts.c.occurred_at
-        return self._entries((occurred >= check.moment("start", start)) & (occurred < check.moment("end", end)))
+        occurred, start, end = schema.attempts.c.occurred_at, check.moment("start", start), check.moment("end", end)
+        if start >= end:
+            raise InvalidInput("the end must be after the start; it is not part of the window")
+        return self._entries((occurred >= start) & (occurred < end))
 
     def totals(self, start: datetime | date, end: datetime | date, by: Sequence[str] = ("tenant",)) -> list[Json]:
         """Attempts, tokens and amounts, by any of day, provider, model, tenant and application."""

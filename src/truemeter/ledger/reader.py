@@ -46,6 +46,8 @@ def _entry(rows: list[Any], now: datetime) -> Entry:
     bill = next((event.bill for event in reversed(history) if event.bill), None)
     is_open = row["due_at"] is not None
     low, high = (row["spent"], row["spent"]) if not is_open else (bill.low, bill.high) if bill else (ZERO, None)
+    if is_open and high is None:
+        low = max((event.bill.low for event in history if event.bill), default=ZERO)  # a later record may know less
     return Entry(
         **{name: row[name] for name in Entry.model_fields.keys() & row.keys() - {"state"}},
         state="unresolved" if is_open and row["due_at"] <= now else row["state"],

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from truemeter.limits import MAX_NAME_LENGTH
 from truemeter.record import UsageRecord
+from truemeter.wire import storable
 
 Outcome = Literal["completed", "rejected", "not_sent", "timeout", "interrupted", "cancelled"]
 
@@ -44,6 +46,13 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
+def label(what: str, value: object) -> str | None:
+    """Checked before any request, since a name that the ledger refused afterwards would lose a paid call."""
+    if value is None or value == "":
+        return None
+    return storable(what, str(value) if isinstance(value, int | uuid.UUID) else value, MAX_NAME_LENGTH)
+
+
 @contextmanager
 def task(task_id: str | None = None, *, tenant: str | None = None, application: str | None = None) -> Iterator[str]:
     """Put every attempt that starts inside, on any watched client, under one task. Yields the task's id.
@@ -51,7 +60,8 @@ def task(task_id: str | None = None, *, tenant: str | None = None, application: 
     What is not given is kept from an enclosing task.
     """
     outer = scope.get()
-    task_id = task_id or outer.task_id or new_id()
+    tenant, application = label("tenant", tenant), label("application", application)
+    task_id = label("task_id", task_id) or outer.task_id or new_id()
     token = scope.set(Scope(task_id, tenant or outer.tenant, application or outer.application))
     try:
         yield task_id
@@ -78,6 +88,6 @@ def outcome_of_error(error: BaseException) -> Outcome:
         "ClientConnectorError",
     }:
         return "not_sent"
-    if names & {"TimeoutException", "TimeoutError"}:
+    if names & {"TimeoutException", "TimeoutError", "APITimeoutError"}:
         return "timeout"
     return "interrupted" if isinstance(error, Exception) else "cancelled"

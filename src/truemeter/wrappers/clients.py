@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from truemeter.errors import InvalidInput
 from truemeter.registry import resolve
-from truemeter.wrappers.attempts import Attempt, task
+from truemeter.wrappers.attempts import Attempt, label, task
 from truemeter.wrappers.tap import Watcher
 from truemeter.wrappers.transports import WatchedSession, watched_httpx, with_watcher
 
@@ -27,12 +27,13 @@ def watch(
     if not callable(on_attempt):
         raise InvalidInput("on_attempt must be a function that takes an Attempt")
     sdk: Any = client
+    watcher = Watcher(on_attempt, provider, label("tenant", tenant), label("application", application))
     if hasattr(getattr(sdk, "_client", None), "_send_single_request"):
         resolve(provider or sdk.base_url)
-        sdk._client = watched_httpx(sdk._client, Watcher(on_attempt, provider, tenant, application))
+        sdk._client = watched_httpx(sdk._client, watcher)
     elif api := getattr(sdk, "_api_client", None):
         resolve(provider or api._http_options.base_url)
-        _watch_google(sdk, api, Watcher(on_attempt, provider, tenant, application))
+        _watch_google(sdk, api, watcher)
     else:
         raise InvalidInput(f"watch takes an openai, anthropic or google-genai client, not a {type(client).__name__}")
     return client

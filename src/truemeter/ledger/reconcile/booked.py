@@ -36,17 +36,22 @@ class Day:
 def by_day(entries: Iterable[Entry], provider: str | None, delay: timedelta, *, priority_cost: bool) -> dict[date, Day]:
     days: dict[date, Day] = defaultdict(Day)
     seen: set[int] = set()
+    nameless: list[tuple[Day, str, Decimal]] = []
+    only_provider = True
     for entry in entries:
         if provider and entry.provider not in (provider, None):
+            only_provider = False
             continue
         today, model, usage = entry.occurred_at.date(), model_key(entry.model), entry.usage
         if today not in days:
             seen.clear()
         day = days[today]
         settled = entry.bill.total if entry.state == "settled" and entry.bill else None
-        day.by_hand[model] = EXACT.add(
-            day.by_hand[model], EXACT.subtract(entry.spent, ZERO if settled is None else settled)
-        )
+        by_hand = EXACT.subtract(entry.spent, ZERO if settled is None else settled)
+        if entry.provider:
+            day.by_hand[model] = EXACT.add(day.by_hand[model], by_hand)
+        elif by_hand:
+            nameless.append((day, model, by_hand))
         if entry.state == "released":
             continue
         day.requests += 1
@@ -55,21 +60,25 @@ def by_day(entries: Iterable[Entry], provider: str | None, delay: timedelta, *, 
             held = max(event.reserved for event in entry.events)
             ceiling = entry.bill.high if entry.bill and entry.bill.high is not None else None
             day.unknown.append((model, held if ceiling is None and entry.events[0].kind == "reserve" else ceiling))
+        else:
+            day.dearest = max(day.dearest, settled)
+            names = filter(None, (entry.task_id, entry.request_id, usage.response_id))
+            marks = {hash((name, model, usage.total_input_tokens)) for name in names}
+            if marks & seen:
+                day.retried.add(model)
+            seen |= marks
+        if usage is None or (settled is None and usage.needs_review):
             continue
-        day.dearest = max(day.dearest, settled)
-        marks = {
-            hash((name, model, usage.total_input_tokens))
-            for name in (entry.task_id, entry.request_id, usage.response_id)
-            if name
-        }
-        if marks & seen:
-            day.retried.add(model)
-        seen |= marks
+        # Sure counts are compared even where they have no price.
+        has_cost = settled is not None and (priority_cost or usage.service_tier != "priority")
         is_late = (entry.occurred_at + delay).date() > today
         for measure, name, token_class, value in _figures(entry):
-            if measure == "tokens" or priority_cost or usage.service_tier != "priority":
+            if measure == "tokens" or has_cost:
                 for sums in (day.figures, day.late) if is_late else (day.figures,):
                     sums[measure, name, token_class] = EXACT.add(sums[measure, name, token_class], value)
+    # With several providers in the ledger, the resolution of an attempt that names none could be another's.
+    for day, model, by_hand in nameless if only_provider else ():
+        day.by_hand[model] = EXACT.add(day.by_hand[model], by_hand)
     return days
 
 

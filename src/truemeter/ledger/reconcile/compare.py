@@ -39,6 +39,8 @@ def reconcile(
         raise InvalidInput("the delay must be from 0 to 31 days, and a tolerance cannot be negative")
     if (provider := provider or export.provider) is None:
         raise InvalidInput("this export does not say whose it is: give the provider")
+    if {provider, export.provider} == {"openai", "anthropic"}:
+        raise InvalidInput(f"this export is {export.provider}'s, not {provider}'s")
     with localcontext(_CONTEXT):
         return _Comparison(ledger, export, start, end, provider, allow).result()
 
@@ -113,7 +115,7 @@ class _Comparison:
         found = [mismatch for model in models for mismatch in self._model(day, model, tokens, money)]
         if self.tokens.covers(day) or self.money.covers(day):
             found = self._after_corrections(day, found)
-        pending = (self.days[-1] - day).days < self.delay_days
+        pending = (self.days[-1] - day).days < self.delay_days and not self.export.cut_short
         uncovered = any(grid.exists and not grid.covers(day) for grid in (self.tokens, self.money))
         if uncovered and not pending and (self.booked[day].requests or not self.export.omits_quiet_days):
             found.append(Mismatch(day=day, model=ALL, token_class=ALL, cause="export-incomplete"))
@@ -170,17 +172,19 @@ class _Comparison:
         if money_gaps and (not self.tokens.covers(day) or model in self.uncounted or FEES in money_gaps):
             ours = {name: pair.ours for name, pair in amounts.items()}
             return causes.of_money(money_gaps, ours, self.booked[day], model)
-        return "changed-price"
+        unpriced = any(model in (name, ALL) for name, _ in self.booked[day].unknown)
+        return (
+            "unresolved-attempts" if unpriced and not any(pair.ours for pair in amounts.values()) else "changed-price"
+        )
 
     def _estimate(self, day: date, model: str, token_class: str, tokens: Decimal) -> Decimal | None:
         for days in ([day], self.days):
-            sums = {
-                measure: sum(
-                    (self.booked[each].figures.get((measure, model, token_class), ZERO) for each in days), ZERO
-                )
-                for measure in ("tokens", "money")
-            }
-            if sums["tokens"]:
+            sums: dict[str, Decimal] = defaultdict(Decimal)
+            for each in days:
+                for (measure, owner, name), value in self.booked[each].figures.items():
+                    if name == token_class and model in (owner, ALL):
+                        sums[measure] += value
+            if sums["tokens"] and sums["money"]:
                 return round(tokens * sums["money"] * self.factor / sums["tokens"], 6)
         return None
 
@@ -193,7 +197,10 @@ class _Comparison:
                 each
                 for each in found
                 if each.model in (model, ALL) or (model == ALL and each.cause == "unresolved-attempts")
+                if each.cause != "unexplained"  # differences that cancel by chance are not put right by their sum
             ]
+            if not own and not self.money.covers(day):
+                continue  # the tokens agree, and only costs could show what this amount is for
             difference = sum((each.difference for each in own if each.difference), ZERO)
             cause: Cause = "unmatched-correction"
             if amount and abs(difference) > self.tolerance and abs(difference - amount) < abs(difference):

@@ -32,6 +32,8 @@ class Export:
     """For each measure that it has, the days that it is known to hold in full."""
     omits_quiet_days: bool = False
     """A day without traffic has no row, so a day before its first row or after its last may just be quiet."""
+    cut_short: bool = False
+    """The latest page of a report says that another follows."""
     repeated_rows: int = 0
 
 
@@ -67,10 +69,14 @@ def read_export(
             raise InvalidInput(f"the files mix {what}: {', '.join(sorted(name or 'plain CSV' for name in found))}")
     export = Export(next(iter(providers), None), next(iter(currencies), None))
     export.omits_quiet_days = not any(page.lists_quiet_days or page.has_more for page in pages)
+    export.repeated_rows = sum(page.repeated_rows for page in pages)
     for (measure, _), group in (reports or {("tokens", ""): []}).items():
         # A page of quiet days does not say which report it is from. One with this report's days is another's.
         spans = {span for page in group for span in page.buckets}
-        days = _covered(group + [page for page in quiet if spans.isdisjoint(page.buckets)])
+        own = group + [page for page in quiet if spans.isdisjoint(page.buckets)]
+        days = _covered(own)
+        ends = [(max(page.buckets), not page.has_more) for page in own if page.buckets]
+        export.cut_short = export.cut_short or (bool(ends) and not max(ends)[1])
         export.covered[measure] = export.covered.get(measure, days) & days
         _join(export, measure, group)
     return export
@@ -82,11 +88,14 @@ def _join(export: Export, measure: Measure, pages: list[Page]) -> None:
         for span, whole in page.buckets.items():
             bucket = {key: own for key, row in whole.items() if (own := [f for f in row if f.measure == measure])}
             earlier = joined.setdefault(span, {})
-            if earlier and bucket and not page.is_rows and _names(earlier) != _names(bucket):
-                if _sums(earlier.values()) != _sums(bucket.values()):
+            if earlier and bucket and not page.is_rows:
+                regrouped = _names(earlier) != _names(bucket)
+                # The figures tell a repeat, since a spreadsheet respells the other columns: False, FALSCH, 0.
+                if (regrouped or page.provider) and _sums(earlier.values()) == _sums(bucket.values()):
+                    export.repeated_rows += len(bucket) * (measure != "quantity")
+                    continue
+                if regrouped:
                     raise _overlap(span, "grouped in two ways, with different figures")
-                export.repeated_rows += len(bucket)
-                continue
             for key, row in bucket.items():
                 if key in earlier and _sums([earlier[key]]) != _sums([row]):
                     raise _overlap(span, "twice, with different figures")

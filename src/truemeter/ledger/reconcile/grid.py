@@ -13,6 +13,7 @@ from truemeter.money import ZERO
 
 Key = tuple[str, str]
 """A model and a token class."""
+_HALF_CENT = Decimal("0.005")
 
 
 @dataclass
@@ -23,13 +24,15 @@ class Pair:
     theirs: Decimal = ZERO
     late: Decimal = ZERO
     slack: Decimal = ZERO
-    rounding: Decimal = ZERO
+    rounded_up: Decimal = ZERO
+    rounded_down: Decimal = ZERO
     allowed: bool = False
 
     @property
     def gap(self) -> Decimal:
         gap = self.theirs - self.ours
-        return ZERO if self.allowed or abs(gap) <= max(self.slack, self.rounding) else gap
+        rounding = self.rounded_up if gap > 0 else self.rounded_down
+        return ZERO if self.allowed or abs(gap) <= max(self.slack, rounding) else gap
 
 
 class Grid:
@@ -54,12 +57,14 @@ class Grid:
         self.by_model, self.by_class = ALL not in self.models, all(each.token_class != ALL for each in charged)
         self.set_aside = sum((each.value for _, each in figures if each.token_class == SET_ASIDE), ZERO)
         self._cells: dict[date, dict[Key, Pair]] = {}
+        in_cents = measure == "money" and slack and all(each.value * 100 % 1 == 0 for each in charged)
         for day, figure in figures:
             if figure.token_class != SET_ASIDE:
                 pair = self._day(day)[self._key(figure.model, figure.token_class)]
                 pair.theirs += figure.value
-                if measure == "money" and slack and figure.value * 100 % 1 == 0:
-                    pair.rounding += Decimal("0.005")  # each row may have been rounded to the cent
+                if in_cents:  # each row may have been rounded, though not up to 0
+                    pair.rounded_down += _HALF_CENT
+                    pair.rounded_up += _HALF_CENT if figure.value else ZERO
 
     def covers(self, day: date) -> bool:
         return day in self._covered

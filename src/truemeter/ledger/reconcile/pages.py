@@ -22,6 +22,7 @@ _STARTS = ("start_time", "start_time_iso", "usage_date_utc", "date", "starting_a
 _ENDS = ("end_time", "end_time_iso", "ending_at")
 _NOT_DIMENSIONS = {*_STARTS, *_ENDS, *AMOUNT_COLUMNS, "", "currency", "amount_currency", "object"}
 _NAMING = ("model", "line_item", "token_type")
+_SIGNS = {"€": "EUR", "£": "GBP"}
 _DAY = timedelta(days=1)
 _decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
 
@@ -39,6 +40,7 @@ class Page:
     is_rows: bool = False
     """A bucket's rows may continue on another page."""
     has_more: bool = False
+    repeated_rows: int = 0
 
     def add(self, span: Span, row: Json) -> None:
         if not timedelta(0) < span[1] - span[0] <= _DAY or span[0].date() != (span[1] - timedelta.resolution).date():
@@ -62,7 +64,9 @@ class Page:
             if value is not None and name not in _NOT_DIMENSIONS and not is_count(name)
         )
         # A provider's rows are unique, so one that is there twice was pasted twice. A plain file's rows add up.
-        if figures and (self.provider is None or bucket.get(dimensions) != figures):
+        if self.provider and bucket.get(dimensions) == figures:
+            self.repeated_rows += 1
+        elif figures:
             bucket.setdefault(dimensions, []).extend(figures)
 
 
@@ -75,7 +79,7 @@ def read_pages(data: bytes, locale: Locale) -> list[Page]:
         raise InvalidInput("it is empty")
     if content.lstrip()[0] in "[{":
         return [_json_page(page) for page in _json_values(content)]
-    return [_csv_page(separator, rows, locale) for separator, rows in sections(content, _is_header)]
+    return [_csv_page(separator, rows, locale) for separator, rows in sections(content, _is_header, _STARTS)]
 
 
 def _json_values(content: str) -> Iterator[Any]:
@@ -146,11 +150,12 @@ def _csv_page(separator: str, rows: list[tuple[int, Row]], locale: Locale) -> Pa
     cells = Cells(column(is_count), amounts, dates, separator, locale)
     money = [name for name in ("cost", "cost_usd", "amount_value") if any(row.get(name) for _, row in rows)]
     page = Page(lists_quiet_days=any("start_time" in row for _, row in rows))
+    page.currencies = {code for sign, code in _SIGNS.items() if any(sign in row.get("cost", "") for _, row in rows)}
     for line, row in rows:
         try:
             start = _time(cells, row, _STARTS)
             if start is None:
-                raise InvalidInput("it has no date")
+                raise InvalidInput("it has no date: if it is a sum, label it Total")
             read: Json = {name: value or None for name, value in row.items()}
             if (end := _time(cells, row, _ENDS)) is None:
                 read["time_of_day"] = start.time()  # it tells hourly rows apart

@@ -18,6 +18,8 @@ _BLANK = ("", "--", "-", "null", "none", "n/a", "nan")
 _DECORATION = re.compile(r"[\s'’$€£]|US(?=\$)|USD|EUR|GBP", re.IGNORECASE)  # noqa: RUF001 - Swiss digit groups
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _DATE = re.compile(r"(\d{1,4})[-/.]\s?(\d{1,2})[-/.]\s?(\d{1,4})\.?(?:[\sT,]+(.*))?")
+_TOTAL = re.compile(r"\b((sub)?total(s|e)?|sum(me|a)?|somme|gesamt\w*|ergebnis)\b", re.IGNORECASE)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", re.IGNORECASE)
 _WORDY_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _TIMES = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 
@@ -29,7 +31,9 @@ class Locale(NamedTuple):
     date_order: Literal["dmy", "mdy"] | None = None
 
 
-def sections(text: str, is_header: Callable[[list[str]], bool]) -> Iterator[tuple[str, list[tuple[int, Row]]]]:
+def sections(
+    text: str, is_header: Callable[[list[str]], bool], dates: tuple[str, ...]
+) -> Iterator[tuple[str, list[tuple[int, Row]]]]:
     """The separator and the numbered rows under each header. A repeated header starts another download."""
     separator = _separator(text, is_header)
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -46,7 +50,9 @@ def sections(text: str, is_header: Callable[[list[str]], bool]) -> Iterator[tupl
                 if header:
                     yield separator, rows
                 header, rows = names, []
-            elif header and any(cells) and not _is_remark(cells):
+            elif header and any(cells):
+                if _is_remark(cells, [cell for name, cell in zip(header, cells, strict=False) if name in dates]):
+                    continue
                 if any(cells[len(header) :]):
                     raise InvalidInput(f"line {reader.line_num} has more cells than the header")
                 cells += [""] * (len(header) - len(cells))
@@ -61,12 +67,13 @@ def _name(cell: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", cell.lower()).strip("_")
 
 
-def _is_remark(cells: list[str]) -> bool:
-    """A sum or a note that someone added under the rows."""
+def _is_remark(cells: list[str], dates: list[str]) -> bool:
+    """A sum or a note that someone added. A row with a date is data, even if a project in it is called Total."""
     filled = [cell for cell in cells if cell]
-    return bool(re.match(r"(grand |sub)?total\b|sum\b|#", filled[0], re.IGNORECASE)) or (
-        len(filled) == 1 and bool(re.match(r"[^\W\d]+:? [^\W\d]", filled[0]))
-    )
+    labels = [cell for cell in dates if cell][:1] or filled
+    if len(filled) == 1 and re.match(r"#|[^\W\d]+:? [^\W\d]", filled[0]):
+        return True
+    return labels[0].startswith("# ") or any(map(_TOTAL.search, labels))
 
 
 def _separator(text: str, is_header: Callable[[list[str]], bool]) -> str:
@@ -97,6 +104,8 @@ class Cells:
 
     def number(self, value: str) -> Decimal:
         bare = _bare(value)
+        if bare == "-":  # the accounting format's zero, after its currency sign
+            return Decimal(0)
         mark = _decimal_mark(bare) or self._mark
         if mark is None and _GROUPED.fullmatch(bare):
             raise InvalidInput(
@@ -137,7 +146,7 @@ class Cells:
             value = " ".join(filter(None, match.groups()))
             formats = (day,)
         else:
-            value = re.sub(r"[-,\s]+", " ", value)
+            value = _WEEKDAY.sub("", re.sub(r"[-,\s]+", " ", value))
         for pattern in (f"{day} {time}".strip() for day in formats for time in ("", *_TIMES)):
             try:
                 return datetime.strptime(value, pattern).replace(tzinfo=UTC)
