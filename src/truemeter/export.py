@@ -68,6 +68,7 @@ def to_anthropic(usage: UsageRecord) -> Json:
 
 def to_otel(usage: UsageRecord) -> Json:
     """OpenTelemetry's GenAI span attributes, all inclusive."""
+    _check(usage)
     counts = {
         "input_tokens": usage.total_input_tokens,
         "output_tokens": usage.total_output_tokens,
@@ -97,9 +98,13 @@ def to_langchain(usage: UsageRecord) -> Json:
     )
 
 
-def _totals(usage: UsageRecord) -> _Totals:
+def _check(usage: object) -> None:
     if not isinstance(usage, UsageRecord):
         raise InvalidInput(f"this takes a UsageRecord, from normalize, not a {type(usage).__name__}")
+
+
+def _totals(usage: UsageRecord) -> _Totals:
+    _check(usage)
     total, fresh, output = usage.total_input_tokens, usage.fresh_input_tokens, usage.total_output_tokens
     if total is None or fresh is None or output is None:
         raise InvalidInput(

@@ -92,6 +92,42 @@ def test_a_long_id_is_one_call_even_if_its_input_grows_and_a_short_one_days_apar
     assert (total["requests"], total["new_tokens"]) == (3, 1700)
 
 
+def test_calls_that_share_only_an_applications_request_id_or_a_short_id_all_day_count(report):
+    usage = {"prompt_tokens": 10, "total_tokens": 10}
+    embedding = {"object": "list", "data": [], "model": "m", "usage": usage}
+    same_request = [{"provider": "openai", "request_id": "web-1", "response": embedding}] * 3
+    assert report(same_request, "--json").json["totals"][0]["requests"] == 3
+    polls = [{"message": claude(), "timestamp": f"2026-12-01T0{n // 3}:{n % 3 * 20:02}:00Z"} for n in range(6)]
+    assert report(polls, "--json").json["totals"][0]["requests"] == 3
+
+
+def test_a_stored_record_takes_what_its_line_adds_and_a_long_id_counts_once(report):
+    def stored(output, **stated):
+        record = tm.normalize(claude(output, id="msg_01XFDUDYJgAACzvnptvVoYEL"), provider="anthropic", **stated)
+        return record.model_dump(mode="json")
+
+    line = {"usage": stored(0), "service_tier": "batch", "timestamp": "2026-12-01T00:00:00Z"}
+    (row,) = report([line], "--by", "day", "--json").json["groups"]
+    assert (row["day"], row["cost"]) == ("2026-12-01", "0.01")
+    logged = [stored(output, created_at=f"2026-12-01T00:00:{output:02}Z") for output in (1, 50)]
+    assert report(logged, "--json").json["totals"][0]["cost"] == "0.023"
+
+
+def test_a_line_that_holds_usage_is_counted_or_named_whatever_else_it_has(report):
+    wrapped = {"provider": "openai", "response": CHAT}
+    lines = [{**wrapped, "type": "result"}, {**wrapped, "custom_id": "x"}, {"type": "call", "body": CHAT}]
+    result = report(lines, "--json").json
+    assert (result["totals"][0]["cost"], result["bad_lines"], result["skipped_lines"]) == ("0.04", 1, 0)
+
+
+def test_googles_batch_results_are_at_batch_rates(report):
+    body = wire.gemini({"promptTokenCount": 1000, "cachedContentTokenCount": 400})
+    vertex = {"status": "", "processed_time": "2026-12-01T00:00:00+00:00", "request": {}, "response": body}
+    lines = [{"key": "1", "response": body}, vertex, {**vertex, "status": "Bad Request", "response": {}}]
+    groups = report(lines, "--by", "provider", "--json").json["groups"]
+    assert [(row["provider"], row["cost"]) for row in groups] == [("google", "0.01"), ("vertex", "0.01")]
+
+
 def test_a_stored_bill_is_used_unless_rates_are_given(report, cli, tmp_path):
     usage = tm.normalize(CHAT, provider="openai")
     line = {

@@ -79,3 +79,8 @@ def test_exporting_and_normalizing_again_keeps_the_totals(target, cache, sent, r
     again = tm.normalize(export(record), provider=provider)
     assert (totals(again), again.findings) == (totals(record), ())
     assert again.cache_read_tokens == read or (target, read) == ("responses", None)
+
+
+def test_a_rejected_attempts_usage_is_refused_by_name():
+    with pytest.raises(tm.TruemeterError, match="not a NoneType"):
+        to_otel(None)

@@ -1,6 +1,7 @@
 """`watch` with the real SDKs. It leans on their private attributes, so these are also its drift tests."""
 
 import asyncio
+import contextlib
 import gc
 import socket
 import threading
@@ -215,6 +216,33 @@ def test_a_fallback_across_providers_is_one_task_and_concurrent_tasks_stay_apart
     assert sorted((each.task_id, each.tenant, each.provider) for each in attempts) == [
         (name, f"tenant of {name}", provider) for name in "ab" for provider in ("anthropic", "openai")
     ]
+
+
+def test_leaving_a_metered_stream_reports_its_attempt_at_once(watched, server, attempts):
+    sdk, gate = watched(), threading.Event()
+    server.replies.append(sse_reply([sdk.events()[0], gate]))
+
+    async def scenario():
+        stream = tm.metered(await sdk.call(stream=True), provider=sdk.name)
+        await step(stream)
+        await close(stream)
+        assert [each.outcome for each in attempts] == ["cancelled"]
+
+    sdk.run(scenario)
+    gate.set()
+
+
+def test_a_stream_that_stalls_is_a_timeout(watched, server, attempts):
+    sdk, gate = watched(timeout=0.3), threading.Event()
+    server.replies.append(sse_reply([sdk.events()[0], gate]))
+
+    async def scenario():
+        with contextlib.suppress(Exception):  # each HTTP library has its own
+            await drain(await sdk.call(stream=True))
+
+    sdk.run(scenario)
+    gate.set()
+    assert [each.outcome for each in attempts] == ["timeout"]
 
 
 def test_a_cancelled_call_is_unknown(server, attempts):

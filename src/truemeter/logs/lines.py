@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from datetime import datetime
@@ -21,6 +22,7 @@ from truemeter.wire import Json, parse_json, text, to_time, view
 
 _UNIQUE_ID_LENGTH = 20
 _ABOUT_A_CALL = ("usage", "usageMetadata", "usage_metadata", "message", "response", "error")
+_USAGE = re.compile(rb'"usage(?:Metadata|_metadata)?"\s*:\s*\{')
 
 
 class Entry(NamedTuple):
@@ -63,23 +65,27 @@ def read_line(data: bytes, provider: str | None) -> Entry | None:
     tenant = str(line["tenant"]) if type(line.get("tenant")) is int else text(line.get("tenant"))
     for stored in (line, line.get("usage"), line.get("record")):
         if isinstance(stored, dict) and is_stored_record(stored):
-            return _entry(load_record(stored), tenant, line, dated_by_line=False)._replace(bill=_stored_bill(line))
-    unwrapped = _unwrap(line)
-    if unwrapped is None or line.get("type") in ("result", "system"):  # an agent's result repeats its calls' usage
+            usage = load_record(stored) if stored is line else _filled_in(load_record(stored), line)
+            # Its time may be that of logging, so a long id alone tells its call.
+            entry = _entry(usage, tenant, line, dated_by_line=len(usage.response_id or "") >= _UNIQUE_ID_LENGTH)
+            return entry._replace(bill=_stored_bill(line))
+    if (unwrapped := _unwrap(line)) is None:
         return None
     response, implied, is_batch = unwrapped
     wrapped = response is not line
+    if not wrapped and line.get("type") in ("result", "system"):  # an agent's result repeats its calls' usage
+        return None
     # OpenRouter's own bodies have a `provider` too, which names its upstream.
     named = text(line.get("provider")) if wrapped else None
     if implied and provider and not named and not as_body(resolve(provider)[0], view(response), None):
         provider = None  # one log can hold raw responses of one provider and wrapped ones of another
     provider = named or provider or implied
     if provider is None:
-        if _is_chatter(line):
+        if _is_chatter(line, data):
             return None
         raise InvalidInput("it names no provider: pass --provider")
     stated: Json = line if wrapped else {}
-    when: datetime | None = to_time(stated.get("timestamp") or stated.get("created_at"))
+    when = _time(stated)
     try:
         usage = normalize(
             response,
@@ -90,10 +96,24 @@ def read_line(data: bytes, provider: str | None) -> Entry | None:
             region=text(stated.get("region")),
         )
     except UnrecognizedPayload:
-        if _is_chatter(line):
+        if _is_chatter(line, data):
             return None
         raise
     return _entry(usage, tenant, stated, dated_by_line=usage.created_at == when)
+
+
+def _time(line: Json) -> datetime | None:
+    return to_time(line.get("timestamp") or line.get("created_at") or line.get("processed_time"))
+
+
+def _filled_in(usage: UsageRecord, line: Json) -> UsageRecord:
+    """A stored record, with what only the line around it says."""
+    tier, region = ((text(line.get(name)) or "").lower() for name in ("service_tier", "region"))
+    stated = {"model": text(line.get("model")), "created_at": _time(line), "service_tier": tier, "region": region}
+    update = {name: value for name, value in stated.items() if value and not getattr(usage, name)}
+    if tier == "batch":
+        update["service_tier"] = tier
+    return usage.model_copy(update=update) if update else usage
 
 
 def _unwrap(line: Json) -> tuple[object, str | None, bool] | None:
@@ -102,10 +122,14 @@ def _unwrap(line: Json) -> tuple[object, str | None, bool] | None:
         result = view(line["result"])
         failed = result.get("type") in ("errored", "canceled", "expired")
         return None if failed else (result.get("message"), "anthropic", True)
-    if "custom_id" in line and ("response" in line or "error" in line):
-        response = view(line.get("response"))
+    response = view(line.get("response"))
+    if "custom_id" in line and ("body" in response or "status_code" in response or line.get("error")):
         failed = line.get("error") or response.get("status_code", 200) != 200
         return None if failed else (response.get("body"), "openai", True)
+    if "processed_time" in line and "request" in line:
+        return None if line.get("status") else (response, "vertex", True)
+    if line.keys() == {"key", "response"} and "usageMetadata" in response:
+        return response, "google", True
     if line.get("outcome") in ("rejected", "not_sent"):
         return None
     if isinstance(line.get("response"), dict) or ("provider" in line and "response" in line and "done" not in line):
@@ -127,14 +151,16 @@ def _stored_bill(line: Json) -> Bill | None:
         raise InvalidInput(f"its bill is not valid: {explain(error)}") from None
 
 
-def _is_chatter(line: Json) -> bool:
+def _is_chatter(line: Json, data: bytes) -> bool:
     """An agent's log has typed lines that are about no call, such as summaries."""
-    return isinstance(line.get("type"), str) and line.keys().isdisjoint(_ABOUT_A_CALL)
+    return isinstance(line.get("type"), str) and line.keys().isdisjoint(_ABOUT_A_CALL) and not _USAGE.search(data)
 
 
 def _entry(usage: UsageRecord, tenant: str | None, line: Json, *, dated_by_line: bool) -> Entry:
-    stated = text(line.get("attempt_id") or line.get("requestId") or line.get("request_id"))
-    if usage.response_id is None and stated is None:
+    # An application's own `request_id` can cover several calls.
+    upstream = text(line.get("attempt_id") or line.get("requestId"))
+    stated = upstream or text(line.get("request_id"))
+    if usage.response_id is None and not line.get("attempt_id"):
         return Entry(usage, tenant, None, False)
     call: tuple[object, ...] = (
         usage.provider,
@@ -144,8 +170,8 @@ def _entry(usage: UsageRecord, tenant: str | None, line: Json, *, dated_by_line:
         stated,
         text(line.get("custom_id")),
     )
-    is_unique = stated is not None or len(usage.response_id or "") >= _UNIQUE_ID_LENGTH
-    if stated is None:
+    is_unique = upstream is not None or len(usage.response_id or "") >= _UNIQUE_ID_LENGTH
+    if upstream is None:
         call += (None if dated_by_line else usage.created_at,)
     if not is_unique:
         call += (usage.total_input_tokens, usage.fresh_input_tokens)

@@ -87,6 +87,7 @@ class Totals:
                 if tally.output >= earlier.output and abs(minute - earlier_minute) <= _LONGEST_CALL_MINUTES:
                     self.merged += 1
                     _accumulate(self._sums[earlier_group], earlier, -1)
+                    minute = earlier_minute
                 elif entry.is_unique:
                     self.merged += 1  # a resumed session's log repeats a call from its start
                     return

@@ -1,6 +1,7 @@
 """`metered`: an SDK's stream, passed through unchanged and metered on the way."""
 
 import inspect
+import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
@@ -10,6 +11,7 @@ from truemeter.errors import InvalidInput
 from truemeter.record import UsageRecord
 from truemeter.stream import Options
 from truemeter.wrappers.quiet import QuietMeter
+from truemeter.wrappers.tap import Tap, latest
 
 T = TypeVar("T")
 
@@ -20,6 +22,7 @@ class _Metered:
         self._meter = meter
         self._events: Any = None
         self._fed_inside = False
+        self._tap: weakref.ref[Tap] | None = None
         self._tap_helper()
 
     def record(self) -> UsageRecord:
@@ -31,7 +34,10 @@ class _Metered:
             raise AttributeError(name)
         return getattr(self._stream, name)
 
-    def _passed(self, event: T) -> T:
+    def _passed(self, event: T, tap_before: object) -> T:
+        # Google's streams send their request as they are read, and closing them leaves its response open.
+        if (tap := latest.get()) is not tap_before:
+            self._tap = tap
         if not self._fed_inside:
             self._meter.feed(event)
         return event
@@ -56,8 +62,9 @@ class Metered(_Metered, Generic[T]):
     def __next__(self) -> T:
         if self._events is None:
             self._events = iter(self._stream)
+        tap_before = latest.get()
         event: T = next(self._events)
-        return self._passed(event)
+        return self._passed(event, tap_before)
 
     def __enter__(self) -> Self:
         if hasattr(self._opened, "__enter__"):
@@ -70,6 +77,8 @@ class Metered(_Metered, Generic[T]):
     def close(self) -> None:
         if hasattr(self._stream, "close"):
             self._stream.close()
+        if self._tap and (tap := self._tap()):
+            tap.finish("cancelled")
 
 
 class AsyncMetered(_Metered, Generic[T]):
@@ -79,8 +88,9 @@ class AsyncMetered(_Metered, Generic[T]):
     async def __anext__(self) -> T:
         if self._events is None:
             self._events = aiter(self._stream)
+        tap_before = latest.get()
         event: T = await anext(self._events)
-        return self._passed(event)
+        return self._passed(event, tap_before)
 
     async def __aenter__(self) -> Self:
         if hasattr(self._opened, "__aenter__"):
@@ -94,6 +104,8 @@ class AsyncMetered(_Metered, Generic[T]):
         close = getattr(self._stream, "aclose", None) or getattr(self._stream, "close", None)
         if close and inspect.isawaitable(closing := close()):
             await closing
+        if self._tap and (tap := self._tap()):
+            await tap.afinish("cancelled")
 
     close = aclose
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import re
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -27,6 +28,7 @@ _MODEL = re.compile(r"/models/([^/:]+):|/model/(.+)/invoke")
 _REQUEST_IDS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "x-goog-request-id")
 
 _last_task: ContextVar[str | None] = ContextVar("truemeter.last_task", default=None)
+latest: ContextVar["weakref.ref[Tap] | None"] = ContextVar("truemeter.latest_tap", default=None)
 _running: set["asyncio.Future[None]"] = set()
 
 
@@ -51,10 +53,12 @@ def start(watchers: Sequence[Watcher], request: Request) -> "Tap | None":
     if request.method.upper() != "POST" or not _METERED.search(path) or _UNMETERED.search(path):
         return None
     try:
-        return Tap(watchers, request, path)
+        tap = Tap(watchers, request, path)
     except Exception:  # noqa: BLE001 - logged; watching must not fail the call
         log.exception("truemeter cannot watch this request")
         return None
+    latest.set(weakref.ref(tap))
+    return tap
 
 
 class Tap:
