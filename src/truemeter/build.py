@@ -1,7 +1,7 @@
 """Builds the record of one body, or of all the calls in a stream."""
 
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from truemeter import parts, rules
 from truemeter.adapter import Serves
@@ -9,7 +9,7 @@ from truemeter.errors import InvalidInput
 from truemeter.money import exact_sum
 from truemeter.reading import Reading
 from truemeter.record import SCHEMA_VERSION, Convention, Counts, Finding, Part, UsageRecord, assemble
-from truemeter.wire import Json, copied, quoted, text, to_time, view
+from truemeter.wire import Json, copied, lowered, quoted, text, to_time, view
 
 # Copying a dict that has its keys already is quicker than growing one.
 _BLANK: Json = dict.fromkeys(UsageRecord.model_fields) | {"schema_version": SCHEMA_VERSION, "parts": ()}
@@ -44,11 +44,7 @@ def stated(
         when = to_time(created_at)
         if when is None or (isinstance(created_at, datetime) and created_at.tzinfo is None):
             raise InvalidInput(f"created_at must be a datetime with a time zone, not {quoted(created_at)}")
-    return Stated(text(model), when, _lower(service_tier), _lower(region), (cache, reasoning))
-
-
-def _lower(value: Any) -> str | None:
-    return label.lower() if value and (label := text(value)) else None
+    return Stated(text(model), when, lowered(service_tier), lowered(region), (cache, reasoning))
 
 
 def read_call(provider: str, served: Serves, body: Json, given: Stated) -> tuple[Json, Reading]:
@@ -80,7 +76,7 @@ def read_call(provider: str, served: Serves, body: Json, given: Stated) -> tuple
         reading.review("usage-missing", _why_missing(body))
 
     if service_tier != "batch":
-        service_tier = reading.service_tier or (tier_key in body and _lower(body[tier_key])) or service_tier
+        service_tier = reading.service_tier or (tier_key in body and lowered(body[tier_key])) or service_tier
     fields["provider"] = provider
     fields["api"] = format.name
     fields["model"] = reading.model

@@ -8,7 +8,7 @@ from truemeter.errors import LimitExceeded
 from truemeter.fields import LABELS, Converted, Ignored, Rows, Tree
 from truemeter.limits import MAX_CALLS, MAX_COUNT, MAX_NAMES
 from truemeter.record import Finding, Severity, assemble
-from truemeter.wire import Json, copied, quoted, text, to_amount, to_count, view
+from truemeter.wire import Json, copied, lowered, quoted, text, to_amount, to_count, view
 
 
 class Reading:
@@ -45,7 +45,7 @@ class Reading:
         if value is None:
             return
         if meter in LABELS:
-            setattr(self, meter, label.lower() if (label := text(value)) else None)
+            setattr(self, meter, lowered(value))
             return
         number: Any = to_amount(value) if meter == "cost" else to_count(value)
         if number is None and meter.endswith("seconds"):

@@ -84,6 +84,11 @@ def text(value: Any) -> str | None:
     return (value if value.isascii() else value.encode(errors="replace").decode()) or None
 
 
+def lowered(value: Any) -> str | None:
+    """A service tier, speed or region as a record holds it."""
+    return label.lower() if value and (label := text(value)) else None
+
+
 def storable(what: str, value: object, longest: int) -> str:
     """A caller's text, if any database can hold it."""
     if not isinstance(value, str) or not value.strip() or len(value) > longest or "\0" in value or text(value) != value:

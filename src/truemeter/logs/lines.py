@@ -18,7 +18,7 @@ from truemeter.pricing import Bill
 from truemeter.recognize import as_body
 from truemeter.record import UsageRecord
 from truemeter.registry import resolve
-from truemeter.wire import Json, parse_json, text, to_time, view
+from truemeter.wire import Json, lowered, parse_json, text, to_time, view
 
 _UNIQUE_ID_LENGTH = 20
 _ABOUT_A_CALL = ("usage", "usageMetadata", "usage_metadata", "message", "response", "error")
@@ -67,7 +67,7 @@ def read_line(data: bytes, provider: str | None) -> Entry | None:
         if isinstance(stored, dict) and is_stored_record(stored):
             usage = load_record(stored) if stored is line else _filled_in(load_record(stored), line)
             # Its time may be that of logging, so a long id alone tells its call.
-            entry = _entry(usage, tenant, line, dated_by_line=len(usage.response_id or "") >= _UNIQUE_ID_LENGTH)
+            entry = _entry(usage, tenant, line, dated_by_line=_has_long_id(usage))
             return entry._replace(bill=_stored_bill(line))
     if (unwrapped := _unwrap(line)) is None:
         return None
@@ -108,7 +108,7 @@ def _time(line: Json) -> datetime | None:
 
 def _filled_in(usage: UsageRecord, line: Json) -> UsageRecord:
     """A stored record, with what only the line around it says."""
-    tier, region = ((text(line.get(name)) or "").lower() for name in ("service_tier", "region"))
+    tier, region = (lowered(line.get(name)) for name in ("service_tier", "region"))
     stated = {"model": text(line.get("model")), "created_at": _time(line), "service_tier": tier, "region": region}
     update = {name: value for name, value in stated.items() if value and not getattr(usage, name)}
     if tier == "batch":
@@ -156,6 +156,10 @@ def _is_chatter(line: Json, data: bytes) -> bool:
     return isinstance(line.get("type"), str) and line.keys().isdisjoint(_ABOUT_A_CALL) and not _USAGE.search(data)
 
 
+def _has_long_id(usage: UsageRecord) -> bool:
+    return len(usage.response_id or "") >= _UNIQUE_ID_LENGTH
+
+
 def _entry(usage: UsageRecord, tenant: str | None, line: Json, *, dated_by_line: bool) -> Entry:
     # An application's own `request_id` can cover several calls.
     upstream = text(line.get("attempt_id") or line.get("requestId"))
@@ -170,7 +174,7 @@ def _entry(usage: UsageRecord, tenant: str | None, line: Json, *, dated_by_line:
         stated,
         text(line.get("custom_id")),
     )
-    is_unique = upstream is not None or len(usage.response_id or "") >= _UNIQUE_ID_LENGTH
+    is_unique = upstream is not None or _has_long_id(usage)
     if upstream is None:
         call += (None if dated_by_line else usage.created_at,)
     if not is_unique:
