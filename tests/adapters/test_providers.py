@@ -467,6 +467,7 @@ def test_a_langchain_message_keeps_what_else_anthropic_bills_by():
     record = read(speed="fast", inference_geo="us", server_tool_use={"web_search_requests": 2})
     assert (record.speed, record.region, record.units) == ("fast", "us", {"web_search": 2})
     assert not record.needs_review
+    assert read(server_tool_use={"web_search_requests": -1}).needs_review
     assert read(iterations=[{"type": "compaction", **PLAIN}, {"type": "message", **PLAIN}]).needs_review
 
 

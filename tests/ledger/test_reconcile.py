@@ -361,3 +361,10 @@ class TestOneCall:
 def test_another_providers_export_is_refused(clean, save):
     with pytest.raises(errors.InvalidInput, match="is openai's, not anthropic's"):
         reconcile(clean[0], read_export(save(*pages(clean[1], "openai", "usage"))), **WINDOW, provider="anthropic")
+
+
+def test_fees_in_fractions_of_a_cent_get_no_allowance_for_rounding(ledger, save):
+    fees = [{"line_item": "web search", "project_id": str(n), "amount": {"value": "0.004"}} for n in range(10)]
+    page = {"data": [{"start_time": 1796860800, "end_time": 1796947200, "results": fees}]}
+    result = reconcile(ledger, read_export(save(page)), start=week.START, end=date(2026, 12, 11))
+    assert result.absolute_discrepancy == D("0.04")

@@ -50,6 +50,7 @@ def _from_anthropic(reading: Reading, native: Json) -> None:
     """langchain-anthropic keeps what else changes the bill only in its copy of Anthropic's own usage."""
     theirs = Reading(native, _ANTHROPIC)
     reading.service_tier, reading.speed, reading.region = theirs.service_tier, theirs.speed, theirs.region
+    reading.findings += theirs.findings
     if "units" in theirs.groups:
         reading.groups["units"] = theirs.groups["units"]
     if any(step.get("type") != "message" for step in each(native.get("iterations"))):

@@ -57,7 +57,7 @@ class Grid:
         self.by_model, self.by_class = ALL not in self.models, all(each.token_class != ALL for each in charged)
         self.set_aside = sum((each.value for _, each in figures if each.token_class == SET_ASIDE), ZERO)
         self._cells: dict[date, dict[Key, Pair]] = {}
-        in_cents = measure == "money" and slack and all(each.value * 100 % 1 == 0 for each in charged)
+        in_cents = measure == "money" and slack and all(each.value * 100 % 1 == 0 for _, each in figures)
         for day, figure in figures:
             if figure.token_class != SET_ASIDE:
                 pair = self._day(day)[self._key(figure.model, figure.token_class)]
