@@ -63,10 +63,7 @@ class Counts(Stored):
         if total is None:
             return None
         if self.cache_convention == "additive":
-            if self.cache_read_tokens:
-                total += self.cache_read_tokens
-            if self.cache_write_tokens:
-                total += self.cache_write_tokens
+            total += (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
         return total + self.tool_input_tokens if self.tool_input_tokens else total
 
     @computed_field  # type: ignore[prop-decorator]
@@ -76,12 +73,10 @@ class Counts(Stored):
         fresh = self.reported_input_tokens
         if fresh is None:
             return None
-        read, write = self.cache_read_tokens, self.cache_write_tokens
-        if (cached := read or write) and self.cache_convention == "included":
-            if read and write:
-                # Reads and writes that cannot both fit are the same tokens counted twice.
-                cached = read + write if read + write <= fresh else max(read, write)
-            fresh -= cached
+        if self.cache_convention == "included":
+            read, write = self.cache_read_tokens or 0, self.cache_write_tokens or 0
+            # Reads and writes that cannot both fit are the same tokens counted twice.
+            fresh -= read + write if read + write <= fresh else max(read, write)
             if fresh < 0:
                 return None
         return fresh + self.tool_input_tokens if self.tool_input_tokens else fresh

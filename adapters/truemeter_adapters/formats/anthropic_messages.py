@@ -150,8 +150,8 @@ def claude_billing(reading: Reading, body: Json) -> None:
     if body.get("container") is not None and not any(map(_is_filtered_by_code, each(body.get("content")))):
         reading.set("units.container", 1)
         reading.flag(findings.BILLED_SEPARATELY, "a container is billed by time, which the response does not give")
-    if reading.count("cache_write"):
-        _server_tool_writes(reading, body)
+    if written := reading.count("cache_write"):
+        _server_tool_writes(reading, body, written)
     if reading.parts:
         _declined_attempts(reading, body)
     elif type(content := body.get("content")) is list and len(content) > 1:
@@ -176,14 +176,13 @@ def _is_filtered_by_code(block: Json) -> bool:
     return block.get("type") in _WEB_RESULTS and view(block.get("caller")).get("type") not in (None, "direct")
 
 
-def _server_tool_writes(reading: Reading, body: Json) -> None:
+def _server_tool_writes(reading: Reading, body: Json, written: int) -> None:
     """A stream gives the lifetimes only at its start, before a server tool has written its results to the cache.
 
     Those writes are always for five minutes, whatever the request's own lifetime:
     platform.claude.com/docs/en/agents-and-tools/tool-use/tool-use-with-prompt-caching
     """
-    written, lifetimes = reading.counts.get("cache_write"), reading.group("ttl")
-    if not written or not lifetimes or (rest := written - sum(lifetimes.values())) <= 0:
+    if not (lifetimes := reading.group("ttl")) or (rest := written - sum(lifetimes.values())) <= 0:
         return
     kinds = (str(block.get("type")) for block in each(body.get("content")))
     if any(reading.group("units").values()) or any(kind in ("server_tool_use", "mcp_tool_use") for kind in kinds):

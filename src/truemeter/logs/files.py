@@ -20,6 +20,7 @@ from truemeter.limits import MAX_BODY_BYTES
 # Any of a name's suffixes will do, as in `calls.jsonl.1` and `calls.json.gz`.
 _SUFFIXES = {".jsonl", ".ndjson", ".json", ".log", ".gz", ".zst", ".db"}
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
+_BRACE = ord("{")  # nearly every line starts with it, and then needs no tidying
 _OPENS_A_DOCUMENT = re.compile(rb"\s*(?:[{\[]|\[\s*\{.*[^\]\s])\s*", re.DOTALL)
 
 Line = bytes | InvalidInput | object
@@ -100,9 +101,10 @@ def _lines(file: IO[bytes] | gzip.GzipFile) -> Iterator[tuple[int, Line]]:
                 limit = MAX_BODY_BYTES // 2**20
                 yield number, LimitExceeded(f"it is longer than the limit of {limit} MiB; the rest is not read")
                 return
-            line = line.removeprefix(BOM_UTF8)
-            if not line or line.isspace():
-                continue
+            if line[0] != _BRACE:
+                line = line.removeprefix(BOM_UTF8)
+                if not line or line.isspace():
+                    continue
             if is_first and _OPENS_A_DOCUMENT.fullmatch(line):
                 yield from _values(line + read_within(file, MAX_BODY_BYTES, "as indented JSON, it"))  # type: ignore[arg-type]
                 return

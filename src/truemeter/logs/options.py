@@ -40,7 +40,7 @@ class OpenLog:
     def record(self, payload: object, *, named: object = None, implied: str | None = None, **given: Any) -> UsageRecord:
         names = [*filter(None, map(text, named if type(named) is list else [named]))] if named else []
         record = self._from_its_provider(payload, names, implied, given)
-        if record.model is None and self._options.model:
+        if self._options.model and record.model is None:
             return self._from_its_provider(payload, names, implied, given | {"model": self._options.model})
         return record
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from truemeter._base.money import EXACT, ZERO, exact_sum
@@ -15,11 +16,13 @@ from truemeter.errors import TruemeterError, UnrecognizedPayload
 from truemeter.logs.files import Line, Source, numbered, parse_line
 from truemeter.logs.options import OpenLog, Options
 from truemeter.logs.priced import Group, Records, digest, pack
-from truemeter.logs.unread import may_hold_counts, numbers_of, place_of_counts
+from truemeter.logs.unread import key_of_counts, numbers_of, place_of_counts
+from truemeter.sums import Sums
 
 plugins = Plugins(LogFormat, package="truemeter_adapters.logs", attribute="log", group="truemeter.logs")
 
 _LAST_RESORT = "responses"
+_OTHER, _REPEAT = NoCall.OTHER, NoCall.REPEAT  # looking a member up in its enum is slow
 _BATCH_LINES = 4096
 # A call waits for at least this many others before it is priced, since its later lines would replace it.
 # A repeat from further away is priced too, and merged in `totals`.
@@ -38,6 +41,12 @@ class Parts(NamedTuple):
 
     output_tokens: int = 0
     dollars: Decimal = ZERO
+
+    @classmethod
+    def of(cls, calls: Sequence[Sums]) -> "Parts":
+        """What is unknown is left out. That only widens the range that a larger sum gives."""
+        outputs, costs = (filter(None, map(attrgetter(name), calls)) for name in ("output_tokens", "cost"))
+        return cls(sum(outputs), exact_sum(costs))
 
     def plus(self, other: "Parts") -> "Parts":
         return Parts(self.output_tokens + other.output_tokens, EXACT.add(self.dollars, other.dollars))
@@ -63,7 +72,7 @@ class FileReader:
         self._format: LogFormat | None = None
         """Of the latest line that was some program's own."""
         self._waiting: OrderedDict[object, tuple[LoggedCall, int]] = OrderedDict()
-        self._parts: defaultdict[Sequence[str], list[tuple[int | None, Decimal | None]]] = defaultdict(list)
+        self._parts: defaultdict[Sequence[str], list[Sums]] = defaultdict(list)
         self._batch = Batch()
 
     def batches(self) -> Iterator[Batch]:
@@ -71,7 +80,7 @@ class FileReader:
         number, lines, chatter = 0, 0, 0
         for number, line in numbered(self._source, [query for each in formats()[0] for query in each.queries]):
             lines += 1
-            if type(line) is bytes and self._is_chatter(line):
+            if type(line) is bytes and not key_of_counts(line) and self._is_chatter(line):
                 chatter += 1
             else:
                 self._take(line, number)
@@ -90,16 +99,16 @@ class FileReader:
     def _is_chatter(self, data: bytes) -> bool:
         check = self._format and self._format.is_chatter
         # A line that was cut off may have lost its counts, so it is parsed and reported.
-        return bool(check and not may_hold_counts(data) and data.endswith((b"}\n", b"}\r\n")) and check(data))
+        return check is not None and data.endswith((b"}\n", b"}\r\n")) and check(data)
 
     def _take(self, line: Line, number: int) -> None:
         value: object = None
         try:
-            if isinstance(line, Exception):
-                raise line
             value = parse_line(line) if type(line) is bytes else line
             if type(value) is dict:
                 self._read(value, number)
+            elif isinstance(value, Exception):
+                raise value
             elif type(value) is list and all(type(item) is dict for item in value):
                 self._batch.counts["lines"] += max(len(value) - 1, 0)
                 for item in value:
@@ -125,19 +134,13 @@ class FileReader:
                 self._format = format
         reader = self._readers.get(format) or self._readers.setdefault(format, format.reader(self._log))
         said = reader.read(line)
-        calls = () if isinstance(said, NoCall) else (said,) if isinstance(said, LoggedCall) else said
+        calls = () if type(said) is NoCall else (said,) if isinstance(said, LoggedCall) else said
         for call in calls:
             self._hold(call, number)
-        if unread := line if said is NoCall.OTHER else reader.beside(line):
-            strict = said is NoCall.OTHER and format.name == _LAST_RESORT
-            place = place_of_counts(unread, format.not_usage, strict=strict)
-            if place is not None and calls:
-                repeats = {count for call in calls for count in numbers_of(_records(call)[0])}
-                place = place_of_counts(unread, format.not_usage, strict=strict, repeats=repeats)
-            if place is not None:
-                raise UnrecognizedPayload(f"it has token counts at {place!r}, where no reader knows them")
+        if unread := line if said is _OTHER else reader.beside(line):
+            _refuse_counts(unread, format, calls, strict=said is _OTHER and format.name == _LAST_RESORT)
         if type(said) is NoCall:
-            self._batch.counts["merged_lines" if said is NoCall.REPEAT else "skipped_lines"] += 1
+            self._batch.counts["merged_lines" if said is _REPEAT else "skipped_lines"] += 1
 
     def _hold(self, call: LoggedCall, number: int) -> None:
         waiting, key = self._waiting, object() if call.key is None or call.guess else call.key
@@ -162,8 +165,8 @@ class FileReader:
                 group, sums, packed = pack(call, records, self._log.name, self._options)
                 self._batch.calls.append((None if call.key is None else digest(call.key), group, packed))
                 if call.part_of:
-                    dollars = sums.cost if group.currency == "USD" else None
-                    self._parts[tuple(call.part_of)].append((sums.output_tokens, dollars))
+                    in_dollars = sums if group.currency == "USD" else sums._replace(cost=None)
+                    self._parts[tuple(call.part_of)].append(in_dollars)
             except Exception as error:  # noqa: BLE001 - it is reported
                 self._fault(number, error)
 
@@ -176,8 +179,7 @@ class FileReader:
         batch, self._batch = self._batch, Batch()
         batch.counts.update(lines=lines, skipped_lines=chatter)
         for wholes, calls in self._parts.items():
-            # What is unknown is left out. That only widens the range that a larger sum gives.
-            parts = Parts(sum(output for output, _ in calls if output), exact_sum(cost for _, cost in calls if cost))
+            parts = Parts.of(calls)
             for whole in map(digest, wholes):
                 batch.parts[whole] = batch.parts.get(whole, Parts()).plus(parts)
         self._parts.clear()
@@ -185,6 +187,16 @@ class FileReader:
             batch.parents |= {digest(child): digest(parent) for child, parent in reader.parents.items()}
             reader.parents.clear()
         return batch
+
+
+def _refuse_counts(unread: Json, format: LogFormat, calls: Sequence[LoggedCall], *, strict: bool) -> None:
+    """Raises if what the reader left of a line has token counts, other than those of the line's own calls."""
+    place = place_of_counts(unread, format.not_usage, strict=strict)
+    if place is not None and calls:
+        repeats = {count for call in calls for count in numbers_of(_records(call)[0])}
+        place = place_of_counts(unread, format.not_usage, strict=strict, repeats=repeats)
+    if place is not None:
+        raise UnrecognizedPayload(f"it has token counts at {place!r}, where no reader knows them")
 
 
 def _records(call: LoggedCall) -> Records:

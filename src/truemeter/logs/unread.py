@@ -16,10 +16,8 @@ _NO_COUNT = re.compile(
 _END_OF_KEY = re.compile(rb'ken(?<=oken)[\w.]{0,60}"')  # a search that starts at the rare letter is quicker
 _IN_TEXT = re.compile(r'tokens?(?:_?count)?\\*["\']?\s*[:=]\s*[1-9]', re.IGNORECASE)
 
-
-def may_hold_counts(data: bytes) -> bool:
-    """Whether unparsed JSON has a key about tokens. In a string, such as a tool's output, the quote is escaped."""
-    return _END_OF_KEY.search(data) is not None
+key_of_counts = _END_OF_KEY.search
+"""Finds a key about tokens in unparsed JSON. In a string, such as a tool's output, the quote is escaped."""
 
 
 def place_of_counts(

@@ -1,10 +1,12 @@
 """`price`: finds the rates for each piece of a call, divides and charges it, and says how sure the sum is."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import chain
 
-from truemeter._base.money import EXACT, ZERO, tidy
+from truemeter._base.money import EXACT, ZERO, exact_sum, tidy
 from truemeter._base.stored import assemble
 from truemeter.errors import InvalidInput
 from truemeter.findings import Effect, Finding, effect_of
@@ -12,14 +14,18 @@ from truemeter.pricing import findings as kinds
 from truemeter.pricing.bill import Bill, Line
 from truemeter.pricing.book import RateBook
 from truemeter.pricing.cards import RateCard
-from truemeter.pricing.charge import charge, swing, with_units
-from truemeter.pricing.divide import divide
+from truemeter.pricing.charge import Used, charge, swing, with_units
+from truemeter.pricing.divide import Doubt, divide
 from truemeter.pricing.quotes import Given, Quote, quote
 from truemeter.pricing.ranges import Piece, bounds
-from truemeter.pricing.terms import NO_TERMS
+from truemeter.pricing.terms import NO_TERMS, Schedule, Terms
 from truemeter.record import UsageRecord
 
 _MOST_ALIKE = 5  # findings with one code, since a call can have thousands of parts
+_NO_EFFECTS: frozenset[Effect] = frozenset()
+
+_Itemized = tuple[list[Line], Decimal, Decimal, tuple[Finding, ...], bool]
+"""Lines, their sum, the cache's savings, the findings, and whether any of it is in doubt."""
 
 
 def price(usage: UsageRecord, card: RateCard | RateBook | None = None) -> Bill:
@@ -42,19 +48,26 @@ def price(usage: UsageRecord, card: RateCard | RateBook | None = None) -> Bill:
 
 def bill_of(usage: UsageRecord, card: Given, with_lines: bool) -> Bill:
     """`price`, unchecked. A caller that only adds bills up saves time by leaving the lines out."""
-    at = usage.created_at or datetime.now(UTC)
+    at, own_findings, billable = usage.created_at or datetime.now(UTC), usage.findings, usage.billable
     main = quote(card, usage, usage.model, True, at)
-    pieces: list[Piece] = [(usage.model, usage.billable or usage, usage.units, main)]
+    pieces: list[Piece] = [(usage.model, billable or usage, usage.units, main)]
     rates = main.snapshot
-    if usage.parts and not usage.billable:
+    if usage.parts and not billable:
         pieces, rates = _in_one_currency(_parts(usage, card, main, at))
-    currency = rates.cards[0].currency if rates.cards else _default_currency(card)
+        _add_request_fee(pieces)
+    elif main.terms.has_request_fee:
+        _add_request_fee(pieces)
+    currency = cards[0].currency if (cards := rates.cards) else _default_currency(card)
 
-    effects = _effects(usage.findings) if usage.findings else set()
+    effects = _effects(own_findings) if own_findings else _NO_EFFECTS
     if usage.status != "complete":
-        effects.add(Effect.MAY_BE_MORE)
-    any_lifetime = bool(effects) and Effect.ANY_LIFETIME in effects
-    lines, amount, saved, findings, is_open = _itemize(pieces, any_lifetime, with_lines)
+        effects |= {Effect.MAY_BE_MORE}
+    any_lifetime = Effect.ANY_LIFETIME in effects if effects else False
+    lines, amount, saved, findings, is_open = (
+        _itemize(pieces[0], any_lifetime, with_lines)
+        if len(pieces) == 1
+        else _itemize_all(pieces, any_lifetime, with_lines)
+    )
 
     total: Decimal | None
     high: Decimal | None
@@ -70,7 +83,7 @@ def bill_of(usage: UsageRecord, card: Given, with_lines: bool) -> Bill:
     elif effects or is_open:
         (low, high), more = bounds(pieces, effects | _effects(findings), low)
         findings += more
-        if low != high or any(each.severity == "review" for each in usage.findings + findings):
+        if low != high or any(each.severity == "review" for each in own_findings + findings):
             total = savings = None
     if len(findings) > 1:
         findings = _without_repeats(findings)
@@ -83,7 +96,7 @@ def bill_of(usage: UsageRecord, card: Given, with_lines: bool) -> Bill:
         "lines": tuple(lines),
         "cache_savings": savings,
         "rates": rates,
-        "findings": usage.findings + findings,
+        "findings": own_findings + findings,
     }
     return assemble(Bill, fields)
 
@@ -93,43 +106,44 @@ def _takes_reported(card: Given, main: Quote) -> bool:
     return main.from_catalog or (isinstance(card, RateBook) and card.reported_cost)
 
 
-def _effects(findings: tuple[Finding, ...]) -> set[Effect]:
-    return {effect for effect in map(effect_of, findings) if effect is not Effect.NONE}
+def _effects(findings: tuple[Finding, ...]) -> frozenset[Effect]:
+    return frozenset(map(effect_of, findings)) - {Effect.NONE}
 
 
-def _itemize(
-    pieces: list[Piece], any_lifetime: bool, with_lines: bool
-) -> tuple[list[Line], Decimal, Decimal, tuple[Finding, ...], bool]:
-    """The lines of all pieces, their sum, the cache's savings, the findings, and whether any of it is in doubt.
-
-    A card's `request` fee is charged once for the whole call. It joins the units of the first working piece.
-    """
-    lines: list[Line] = []
-    findings: list[Finding] = []
-    amount = savings = ZERO
-    is_open = request_charged = False
+def _add_request_fee(pieces: list[Piece]) -> None:
+    """A card's `request` fee is charged once for the whole call. It joins the units of the first working piece."""
     for index, (model, counts, units, found) in enumerate(pieces):
-        terms = found.terms
-        total_input = None if counts is None else counts.total_input_tokens
-        if terms.has_request_fee and (total_input or units) and not request_charged:
-            request_charged, units = True, {**units, "request": 1}
-            pieces[index] = model, counts, units, found
-        shares, doubts = ([], []) if counts is None else divide(counts, total_input, terms, any_lifetime)
-        schedule = terms.schedule(total_input)
-        used = with_units(shares, units, terms) if units else shares
-        own_lines, cost, saved, noted = charge(model, used, terms, schedule, with_lines)
-        if index:
-            amount, savings = EXACT.add(amount, cost), EXACT.add(savings, saved)
-            lines += own_lines
-        else:
-            lines, amount, savings = own_lines, cost, saved
-        contested = (terms.tokens_contested or units) and any(each[0] in terms.contested for each in used)
-        if doubts or noted or found.is_open or contested:
-            is_open = True
-            findings += (each.finding for each in doubts if each.always or swing(each, terms, schedule) != (ZERO, ZERO))
-            findings += noted
-        findings += found.findings
-    return lines, amount, savings, tuple(findings), is_open
+        if found.terms.has_request_fee and (units or (counts and counts.total_input_tokens)):
+            pieces[index] = model, counts, {**units, "request": 1}, found
+            return
+
+
+def _itemize(piece: Piece, any_lifetime: bool, with_lines: bool) -> _Itemized:
+    model, counts, units, found = piece
+    terms = found.terms
+    total_input = None if counts is None else counts.total_input_tokens
+    shares, doubts = ([], []) if counts is None else divide(counts, total_input, terms, any_lifetime)
+    schedule = terms.schedule(total_input)
+    used = with_units(shares, units, terms) if units else shares
+    lines, amount, savings, findings = charge(model, used, terms, schedule, with_lines)
+    is_open = found.is_open
+    if doubts or findings or ((terms.tokens_contested or units) and _is_contested(used, terms)):
+        is_open, findings = True, _worth_saying(doubts, terms, schedule) + findings
+    return lines, amount, savings, findings + found.findings, is_open
+
+
+def _is_contested(used: Sequence[Used], terms: Terms) -> bool:
+    return any(meter in terms.contested for meter, _, _ in used)
+
+
+def _worth_saying(doubts: list[Doubt], terms: Terms, schedule: Schedule) -> tuple[Finding, ...]:
+    return tuple(each.finding for each in doubts if each.always or swing(each, terms, schedule) != (ZERO, ZERO))
+
+
+def _itemize_all(pieces: list[Piece], any_lifetime: bool, with_lines: bool) -> _Itemized:
+    each = [_itemize(piece, any_lifetime, with_lines) for piece in pieces]
+    lines, amounts, savings, findings, are_open = zip(*each, strict=True) if each else [()] * 5
+    return [*chain(*lines)], exact_sum(amounts), exact_sum(savings), (*chain(*findings),), any(are_open)
 
 
 def _parts(usage: UsageRecord, card: Given, main: Quote, at: datetime) -> list[Piece]:

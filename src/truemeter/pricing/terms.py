@@ -73,11 +73,9 @@ class Terms:
         return self.schedules[-1][1]
 
     def rate(self, schedule: Schedule, meter: str) -> Priced | None:
-        """A meter's rate. A lifetime with no rate of its own has the plain write rate, if the card says so."""
-        kind, _, lifetime = meter.partition(".")
-        if kind == "cache_write" and self.card and meter not in self.declared:
-            covered = self.card.cache_write_ttls
-            return schedule.get(kind) if not covered or lifetime in covered else None
+        """A meter's rate. A card that lists no lifetimes has its plain write rate for any that has none of its own."""
+        if meter.startswith("cache_write.") and meter not in self.declared:
+            return schedule.get("cache_write" if self.card and not self.card.cache_write_ttls else meter)
         return schedule.get(meter)
 
 
@@ -236,4 +234,7 @@ def _schedule(
         if meter.startswith("input") and declared.isdisjoint(("cache_read", read)):
             absent = billed_as_input("absent-billed-at-uncached-input", uncached)
             schedule[read] = Priced(uncached.rate, uncached.each, absent, finding=_NO_READ_RATE)
+    if "cache_write" in schedule:
+        covered = {f"cache_write.{lifetime}" for lifetime in basis.card.cache_write_ttls} - declared
+        schedule |= dict.fromkeys(covered, schedule["cache_write"])
     return schedule

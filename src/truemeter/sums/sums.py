@@ -54,12 +54,13 @@ class Sums(NamedTuple):
             # A cached count above the input is still what the provider said it read. But the whole input is then
             # unknown, so the call stays out of the hit rate, which it could push above 100%.
             if new is not None:
-                whole, hits = usage.total_input_tokens, cached
-        tokens = (1, new, cached, written, output, whole, hits, int(usage is None or usage.status != "complete"))
+                whole, hits = new + (cached or 0) + (written or 0), cached
+        tokens = (1, new, cached, written, output, whole, hits, 0 if usage and usage.status == "complete" else 1)
         if bill is None:
             return cls(*tokens, 1, 1, 1)
-        if bill.total is not None:
-            return cls(*tokens, int(bill.needs_review) if bill.findings else 0, 0, 0, bill.total, bill.cache_savings)
+        if (total := bill.total) is not None:
+            review = 1 if bill.findings and bill.needs_review else 0
+            return cls._make((*tokens, review, 0, 0, total, bill.cache_savings, ZERO, ZERO))
         high = ZERO if bill.high is None else bill.high
         return cls(*tokens, 1, 1, int(bill.high is None), None, bill.cache_savings, bill.low, high)
 
