@@ -14,7 +14,7 @@ from truemeter.integrations._ticket import Books, Ticket
 from truemeter.ledger import Ledger
 from truemeter.pricing import RateBook, RateCard
 from truemeter.wrappers.include_usage import ask
-from truemeter.wrappers.request import Request, about_path
+from truemeter.wrappers.request import about_path
 
 
 class Gate:
@@ -77,12 +77,12 @@ class Gate:
             raise InvalidInput("the request's body must be the bytes of a JSON object")
         if url.hostname and (there := at_host(url.hostname, url.port)) and there[0] is adapter:
             region = region or there[1]
-        model_in_path, needs_asking = about_path(adapter, None, path)
+        model_in_path, region_in_path, needs_asking = about_path(adapter, None, path)
         ticket = Ticket(
             books=self._books,
             adapter=adapter,
             model=model or model_in_path or text(request.get("model")),
-            region=region or Request({}, body).region(path),
+            region=region or region_in_path,
             task_id=task_id or new_id(),
             tenant=tenant,
             scopes=(scopes,) if isinstance(scopes, str) else tuple(scopes),

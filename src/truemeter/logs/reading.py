@@ -97,7 +97,7 @@ class FileReader:
         yield self._full_batch(lines, chatter)
 
     def _is_chatter(self, data: bytes) -> bool:
-        check = self._format and self._format.is_chatter
+        check = self._format.is_chatter if self._format else None
         # A line that was cut off may have lost its counts, so it is parsed and reported.
         return check is not None and data.endswith((b"}\n", b"}\r\n")) and check(data)
 
@@ -134,7 +134,7 @@ class FileReader:
                 self._format = format
         reader = self._readers.get(format) or self._readers.setdefault(format, format.reader(self._log))
         said = reader.read(line)
-        calls = () if type(said) is NoCall else (said,) if isinstance(said, LoggedCall) else said
+        calls = (said,) if isinstance(said, LoggedCall) else () if isinstance(said, NoCall) else said
         for call in calls:
             self._hold(call, number)
         if unread := line if said is _OTHER else reader.beside(line):

@@ -86,11 +86,14 @@ class Tally:
     def _keep(self, call: _Call) -> None:
         with self._lock:
             if call.attempt:
-                self._open.pop(call.attempt.attempt_id, None)
-                if call.attempt.attempt_id in self._attempt_ids:
+                self._open.pop(attempt_id := call.attempt.attempt_id, None)
+                if attempt_id in self._attempt_ids:
                     return
-                self._attempt_ids.add(call.attempt.attempt_id)
-            self._ended.append(call)
+                self._attempt_ids.add(attempt_id)
+            self._append(call)
+
+    def _append(self, call: _Call) -> None:
+        self._ended.append(call)
 
     def _calls(self) -> list[_Call]:
         with self._lock:

@@ -47,7 +47,7 @@ class Exchange:
         via: Layer | None = None,
     ) -> None:
         self._adapter, self._via, self._find_model = adapter, via, model if callable(model) else None
-        self._options = Options(model=None if callable(model) else model)
+        self._options: Options = {"model": None if callable(model) else model}
         if region or via:  # `normalize` is quickest when it is given only a model
             self._options.update({"region": region, "via": via})
         self._stream: QuietMeter | None = None
@@ -62,7 +62,10 @@ class Exchange:
     def headers(self, status: int, headers: Headers, *, via: Layer | None = None) -> None:
         """Take the response's head. Its headers are looked up by lower-case names. `via` is a layer that they show."""
         self._status = status
-        self._request_id = next(filter(None, map(headers.get, _REQUEST_IDS)), None)
+        for name in _REQUEST_IDS:
+            if request_id := headers.get(name):
+                self._request_id = request_id
+                break
         if status >= 300:
             return
         if via and via.name != self._adapter.name:  # a gateway that is the provider is not also a layer

@@ -16,7 +16,8 @@ _DATA = re.compile(rb"^data:(.*)", re.MULTILINE)
 
 def ask(body: bytes) -> bytes | None:
     """The request's body with `stream_options.include_usage` set. None if it is no stream, or asks already."""
-    if not _STREAMED.search(body):
+    # A prompt can be long, and this first search is about twice as quick as the pattern's.
+    if body.rfind(b'"stream"') < 0 or not _STREAMED.search(body):
         return None
     try:
         request = view(parse_json(body))

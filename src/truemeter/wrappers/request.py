@@ -20,12 +20,10 @@ _AWS_ATTEMPT = re.compile(r"attempt=(\d+)")
 _BODY_DIGESTS = ("x-amz-content-sha256", "content-digest", "digest", "content-md5", "x-content-sha256")
 _FORM_MODEL = re.compile(rb'name="model"\r\n(?:[^\r\n]+\r\n){0,3}\r\n([^\r\n]{1,255})\r\n')
 
+Target = tuple[str, int | None, str]
+"""The host, the port and the path. The path has no query, and is still percent-encoded."""
 
-class Target(NamedTuple):
-    host: str
-    port: int | None
-    path: str
-    """Without the query, and still percent-encoded."""
+_provider = lru_cache(maxsize=256)(Provider)
 
 
 class Route(NamedTuple):
@@ -41,9 +39,9 @@ def route_of(library: str, own: Sequence[Watcher], target: Target) -> Route | No
     """Where a POST goes. None for other traffic, of which nothing more is read."""
     if not (watchers := listening(own)):
         return None
-    provider = provider_at(watchers, target)
+    provider, path = provider_at(watchers, target), target[2]
     # A provider may serve a format that its adapter lacks. Such a call is then an unknown cost, and is not missed.
-    if provider and (billed_anywhere(target.path) or provider.adapter.billed(target.path)):
+    if provider and (billed_anywhere(path) or provider.adapter.billed(path)):
         return Route(library, target, provider, watchers)
     return None
 
@@ -54,7 +52,7 @@ def provider_at(watchers: Sequence[Watcher], target: Target) -> Provider | None:
         if watcher.hosts and (named := watcher.hosts.get((host, port)) or watcher.hosts.get((host, None))):
             return named
     if known := at_host(host, port):
-        return Provider(*known)
+        return _provider(*known)
     for watcher in watchers:
         if watcher.elsewhere:
             return next((each for each in watcher.elsewhere if each.adapter.billed(path)), watcher.elsewhere[0])
@@ -62,12 +60,12 @@ def provider_at(watchers: Sequence[Watcher], target: Target) -> Provider | None:
 
 
 @lru_cache(maxsize=1024)
-def about_path(adapter: Adapter, via: Layer | None, path: str) -> tuple[str | None, bool]:
-    """The model that a path names, and whether a stream from there must be asked for its usage."""
-    named, served = adapter.model_in(path), adapter.billed(path)
+def about_path(adapter: Adapter, via: Layer | None, path: str) -> tuple[str | None, str | None, bool]:
+    """The model and the region that a path names, and whether a stream from there must be asked for its usage."""
+    named, region, served = adapter.model_in(path), _REGION_IN_PATH.search(path), adapter.billed(path)
     if via is not None and path.endswith("/chat/completions"):
         served = next((each for each in via.serves if each.include_usage), None)
-    return named and unquote(named), served is not None and served.include_usage
+    return named and unquote(named), region[1] if region else None, served is not None and served.include_usage
 
 
 class Headers(Protocol):
@@ -101,8 +99,8 @@ class Request(NamedTuple):
             field = _FORM_MODEL.search(self.body)
             return field[1].decode(errors="replace") if field else None
 
-    def region(self, path: str) -> str | None:
-        found = _REGION_IN_PATH.search(path) or _REGION_IN_SIGNATURE.match(self.header("authorization"))
+    def signed_region(self) -> str | None:
+        found = _REGION_IN_SIGNATURE.match(self.header("authorization"))
         return found[1] if found else None
 
     def is_signed(self) -> bool:

@@ -107,13 +107,11 @@ class Run(Tally, Block[tuple[Watcher, ...], Tally]):
     def _count(self, attempt: Attempt) -> None:
         self._keep(_Call(attempt.usage, attempt.bill, attempt))  # `add` would price it a second time
 
-    def _keep(self, call: _Call) -> None:
-        with self._lock:
-            before = len(self._ended)
-            super()._keep(call)  # which ignores an attempt that it has already
-            if self.budget is not None and len(self._ended) > before and (bill := call.bill):
-                high = _NO_BOUND if bill.high is None else bill.high
-                self._at_most[bill.currency] = EXACT.add(self._at_most.get(bill.currency, ZERO), high)
+    def _append(self, call: _Call) -> None:
+        self._ended.append(call)
+        if self.budget is not None and (bill := call.bill):
+            high = _NO_BOUND if bill.high is None else bill.high
+            self._at_most[bill.currency] = EXACT.add(self._at_most.get(bill.currency, ZERO), high)
 
     def _admit(self) -> None:
         """Raise if the budget allows no more requests. Calls in flight have no known cost yet, and are left out."""

@@ -25,12 +25,15 @@ from truemeter.wrappers.request import Headers, Request, Route, Target, about_pa
 from truemeter.wrappers.tasks import scope
 from truemeter.wrappers.watchers import Watcher, same_callback
 
+_REDIRECTS = range(300, 400)
+
 
 class _Previous:
     """The last request that was made in a context. An SDK retries in the context that made the call."""
 
     def __init__(self, tap: "Tap") -> None:
         self.tap, self.task_id = weakref.ref(tap), tap.task_id
+        self.completed = False
         self.failed: int | None = None
         """The request's fingerprint, once it has failed."""
 
@@ -69,7 +72,8 @@ def _current() -> object:
 
 class Tap:
     def __init__(self, route: Route, request: Request, may_change: bool) -> None:
-        self._library, self._target = route.library, route.target
+        self._library, self._target, (adapter, region, via), self._watchers = route
+        self._path = self._target[2]
         self._sender: object = None
         """The asyncio task, or else the thread, that is waiting for the response's head."""
         self._request, self._scope = request, scope.get()
@@ -78,16 +82,14 @@ class Tap:
         self._finalizer: weakref.finalize[Any, Any] | None = None
         self.hider: include_usage.Hider | None = None
         """Set where the caller gets fewer bytes than the provider sent."""
-        self._watchers = route.watchers
 
-        (adapter, region, via), path = route.provider, route.target.path
-        named, needs_asking = about_path(adapter, via, path)
+        model_in_path, region_in_path, needs_asking = about_path(adapter, via, self._path)
         self._provider = adapter.name
         self._exchange = Exchange(
             adapter,
             started_at=self._started,
-            model=named or request.model,
-            region=region or request.region(path),
+            model=model_in_path or request.model,
+            region=region or region_in_path or request.signed_region(),
             via=via,
         )
         self.body: bytes | None = None
@@ -96,15 +98,19 @@ class Tap:
         if asking and all(each.include_usage for each in self._watchers) and not request.is_signed():
             self.body = asking
 
-        before, is_retry = previous.get(), request.says_retry()
-        if is_retry is None:
-            is_retry = before is not None and before.failed is not None and before.failed == self._fingerprint()
-        self.task_id: str = self._scope.task_id or (before.task_id if before and is_retry else self._id)
+        before = previous.get()
+        retried = before.task_id if before and not before.completed and self._repeats(before) else None
+        self.task_id: str = self._scope.task_id or retried or self._id
         self._mark = _Previous(self)
         previous.set(self._mark)
         for watcher in self._watchers:
             if watcher.on_open:
                 watcher.on_open(self._id, partial(self._so_far, watcher))
+
+    def _repeats(self, before: _Previous) -> bool:
+        if (is_retry := self._request.says_retry()) is not None:
+            return is_retry
+        return before.failed is not None and before.failed == self._fingerprint()
 
     def is_sending(self, route: Route) -> bool:
         """Whether a hook further in now sees this same request, and not a like one from another task.
@@ -147,8 +153,11 @@ class Tap:
 
     def headers(self, status: int, headers: Headers) -> bool:
         """Take the response's head. Returns whether its body is wanted."""
-        layers = layer_headers(self._target.path)
-        self._exchange.headers(status, headers, via=layers.get(next(filter(headers.get, layers), "")))
+        via = None
+        for name, layer in layer_headers(self._path).items():
+            if via is None and headers.get(name):
+                via = layer
+        self._exchange.headers(status, headers, via=via)
         if self.body is not None and status < 300 and "json" not in (headers.get("content-type") or ""):
             self.hider = include_usage.Hider()
         return status < 300
@@ -190,16 +199,18 @@ class Tap:
             attempt = self._attempt(ended)
         except KeyboardInterrupt as error:  # the call is paid for, so Ctrl-C waits until it is reported
             attempt, stop = self._attempt(ended), error
-        if attempt.outcome not in ("completed", "cancelled"):
+        if attempt.outcome == "completed":
+            self._mark.completed = True
+        elif attempt.outcome != "cancelled":
             self._mark.failed = self._fingerprint()
         for at, watcher in enumerate(self._watchers):
             # The attempt is the request that follows a redirect. But a tally has this one in flight, and must end it.
-            if attempt.status_code in range(300, 400) and not watcher.on_open:
+            if not watcher.on_open and attempt.status_code in _REDIRECTS:
                 continue
             if at and any(same_callback(earlier, watcher) for earlier in self._watchers[:at]):
                 continue
             try:
-                result = watcher.on_attempt(self._at_rates(attempt, watcher))
+                result = watcher.on_attempt(self._at_rates(attempt, watcher) if at else attempt)
                 if result is not None and inspect.isawaitable(result):
                     pending.append(result)
             except Exception:  # noqa: BLE001 - logged; raising would fail or repeat a paid call
@@ -225,19 +236,19 @@ class Tap:
         return attempt.model_copy(update={"bill": bill_of(attempt.usage, watcher.rates)})
 
     def _attempt(self, ended: BaseException | Outcome) -> Attempt:
-        result = self._exchange.finish(ended)
+        outcome, usage, request_id, status_code = self._exchange.finish(ended)
         tenant, application = self._labels()
         fields = {
             "schema_version": 1,
             "attempt_id": self._id,
             "task_id": self.task_id,
             "provider": self._provider,
-            "outcome": result.outcome,
-            "usage": result.usage,
-            "bill": bill_of(result.usage, self._watchers[0].rates),
+            "outcome": outcome,
+            "usage": usage,
+            "bill": bill_of(usage, self._watchers[0].rates),
             "started_at": self._started,
-            "request_id": result.request_id,
-            "status_code": result.status_code,
+            "request_id": request_id,
+            "status_code": status_code,
             "tenant": tenant,
             "application": application,
         }

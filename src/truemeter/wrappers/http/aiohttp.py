@@ -9,7 +9,7 @@ from typing import Any
 
 from truemeter.wrappers import tap as taps
 from truemeter.wrappers.hooks import Hook, Proxy, Watched, watch_method
-from truemeter.wrappers.request import Request, Route, Target
+from truemeter.wrappers.request import Request, Route
 from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.watchers import Watcher
 
@@ -29,7 +29,7 @@ def _post(send: Callable[..., Any], own: Sequence[Watcher], session: Any, /, url
 def _route(own: Sequence[Watcher], session: Any, given: Any) -> Route | None:
     try:
         url = session._build_url(given)
-        target = Target(url.raw_host or "", url.port, url.raw_path)
+        target = url.raw_host or "", url.port, url.raw_path
     except (ValueError, TypeError):
         return None  # aiohttp raises its own error for such a URL
     return taps.find("aiohttp", own, target)

@@ -9,7 +9,7 @@ from truemeter.errors import BudgetExceeded
 from truemeter.wrappers import refusals
 from truemeter.wrappers import tap as taps
 from truemeter.wrappers.hooks import Hook, watch_method
-from truemeter.wrappers.request import Request, Route, Target
+from truemeter.wrappers.request import Request, Route
 from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.watchers import DEFAULT_PORTS, Watcher, with_watcher
 
@@ -27,9 +27,7 @@ def _send(send: Callable[[Any], Any], own: Sequence[Watcher], _: object, request
     if tap is None:
         return send(request)
     with tap:
-        response = send(_to_send(request, tap))
-        if tap.may_object(response.status_code) and tap.objects(_put_back(request, response, response.read())):
-            response = send(request)
+        response = send(request) if tap.body is None else _ask(send, request, tap)
     if not _follow(request, response, tap):
         tap.finish("completed")
     return response
@@ -48,9 +46,7 @@ async def _tapped(send: Callable[[Any], Awaitable[Any]], found: Route, request: 
     if tap is None:
         return await send(request)
     async with tap:
-        response = await send(_to_send(request, tap))
-        if tap.may_object(response.status_code) and tap.objects(_put_back(request, response, await response.aread())):
-            response = await send(request)
+        response = await (send(request) if tap.body is None else _async_ask(send, request, tap))
     if not _follow(request, response, tap):
         await tap.afinish("completed")
     return response
@@ -60,7 +56,7 @@ def _route(own: Sequence[Watcher], request: Any) -> Route | None:
     if request.method != "POST":
         return None
     url = request.url._uri_reference
-    return taps.find("httpx", own, Target(url.host, url.port or DEFAULT_PORTS.get(url.scheme), url.path))
+    return taps.find("httpx", own, (url.host, url.port or DEFAULT_PORTS.get(url.scheme), url.path))
 
 
 def _request(request: Any) -> Request:
@@ -70,20 +66,38 @@ def _request(request: Any) -> Request:
 
 
 class _Headers:
-    """A copy of a message's headers. Each look-up in httpx's own class takes longer than making it."""
+    """A message's headers. httpx's own class decodes all of them for each look-up."""
 
     def __init__(self, headers: Any) -> None:
-        self._raw: dict[bytes, bytes] = {name: value for _, name, value in headers._list}
+        self._raw: list[tuple[bytes, bytes, bytes]] = headers._list
 
     def get(self, name: str) -> str | None:
-        value = self._raw.get(name.encode())
-        return None if value is None else value.decode("latin-1")
+        wanted = name.encode()
+        for _, lowered, value in self._raw:
+            if lowered == wanted:
+                return value.decode("latin-1")
+        return None
 
 
-def _to_send(request: Any, tap: Tap) -> Any:
+def _ask(send: Callable[[Any], Any], request: Any, tap: Tap) -> Any:
+    """Send the request that asks for the usage, and then the caller's own if the server objects to that."""
+    response = send(_asking(request, tap))
+    if tap.may_object(response.status_code) and tap.objects(_put_back(request, response, response.read())):
+        return send(request)
+    response.request = request
+    return response
+
+
+async def _async_ask(send: Callable[[Any], Awaitable[Any]], request: Any, tap: Tap) -> Any:
+    response = await send(_asking(request, tap))
+    if tap.may_object(response.status_code) and tap.objects(_put_back(request, response, await response.aread())):
+        return await send(request)
+    response.request = request
+    return response
+
+
+def _asking(request: Any, tap: Tap) -> Any:
     """The caller's request is never changed, since it may be sent again."""
-    if tap.body is None:
-        return request
     headers = request.headers.copy()
     for name in ("content-length", "transfer-encoding"):
         headers.pop(name, None)
@@ -105,7 +119,6 @@ def _forget_encoding(response: Any) -> None:
 
 def _follow(request: Any, response: Any, tap: Tap) -> bool:
     """Put the tap on the response's body. Returns False where there is no more to wait for."""
-    response.request = request
     if not tap.headers(response.status_code, headers := _Headers(response.headers)):
         return False
     is_read = hasattr(response, "_content")  # as a mock's or a cassette's is

@@ -14,7 +14,7 @@ from truemeter.errors import UnknownProvider
 from truemeter.wrappers import tap as taps
 from truemeter.wrappers.hooks import Hook, Proxy
 from truemeter.wrappers.http.urllib3 import target_of
-from truemeter.wrappers.request import Request, Route, Target, provider_at
+from truemeter.wrappers.request import Request, Route, provider_at
 from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.watchers import Provider, listening
 
@@ -56,7 +56,7 @@ def _start(dispatch: Any, call: Any) -> Tap | None:
     if provider is None:
         return None
     model = str(fields["model"]).removeprefix(f"{dispatch.context(call).provider}/")
-    route = Route("litellm", Target("", None, ""), provider, watchers)
+    route = Route("litellm", ("", None, ""), provider, watchers)
     return taps.start(route, Request({}, None, {"model": model}), may_change=False)
 
 

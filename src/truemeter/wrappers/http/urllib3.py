@@ -14,7 +14,7 @@ from truemeter.wrappers.watchers import DEFAULT_PORTS
 @lru_cache(maxsize=128)
 def target_of(url: str) -> Target:
     parts = urlsplit(url)
-    return Target(parts.hostname or "", parts.port or DEFAULT_PORTS.get(parts.scheme), parts.path)
+    return parts.hostname or "", parts.port or DEFAULT_PORTS.get(parts.scheme), parts.path
 
 
 class WatchedBody(Proxy):
