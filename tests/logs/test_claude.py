@@ -58,6 +58,23 @@ def test_calls_that_only_the_sessions_totals_show_widen_the_range(run):
     has(run([answer(1), state]), requests=1, total=None, low="0.002", high="0.003", unitemized_sums=1, code=1)
 
 
+def test_a_repeat_does_not_stand_in_for_a_call_that_only_the_totals_show(run):
+    state = {"type": "cost-state", "sessionId": "s", "modelUsage": {"claude-a": totals(2000, 200)}}
+    copy = answer(1, line={"agentId": "a", "isSidechain": True})
+    has(run([answer(1), state], [copy]), requests=1, total=None, low="0.002", high="0.004", code=1)
+    others = [answer(number, line={"sessionId": "other"}) for number in range(2, 302)]
+    has(run([answer(1), *others, answer(1), state]), requests=301, total=None, low="0.602", high="0.604", code=1)
+
+
+def test_a_call_is_in_the_totals_of_every_session_that_copied_it(run):
+    def fork(number):
+        own = {"sessionId": f"fork {number}"}
+        state = {"type": "cost-state", "modelUsage": {"claude-a": totals(2000, 200)}, **own}
+        return [answer(0, line=own), answer(number, line=own), state]
+
+    has(run([answer(0)], *map(fork, range(1, 50))), requests=50, total="0.1", code=0)
+
+
 def test_its_own_error_messages_and_its_tools_output_are_no_calls(run):
     tool = {"type": "user", "sessionId": "s", "toolUseResult": {"input_tokens": 5}, "message": {"content": "tokens: 5"}}
     compacted = {"type": "system", "sessionId": "s", "compactMetadata": {"preTokens": 9000}}

@@ -41,6 +41,12 @@ def test_two_spans_of_one_response_count_once(run):
         has(run([span("a", None, 1, **same), span("b", parent, 1, **same)]), requests=1, total="0.002", code=0)
 
 
+def test_a_second_span_of_a_response_does_not_stand_in_for_a_missing_one(run):
+    twice = [span(id, "agent", 1, **{"gen_ai.response.id": "chatcmpl-" + "a" * 20}) for id in "ab"]
+    for files in ([twice], [twice[:1], twice[:1]]):
+        has(run([span("agent", None, 2)], *files), requests=1, total=None, low="0.002", high="0.004", code=1)
+
+
 def test_a_cycle_of_spans_ends_and_an_unknown_scheme_is_reported(run):
     lines = [span("x", "y"), span("y", "x"), span("a", "x", 1)]
     has(run([*lines, span("b") | {"attributes": {"acme.input_tokens": 5}}]), low="0.002", bad_lines=1, code=1)
@@ -69,6 +75,14 @@ def test_a_litellm_row_with_no_tokens_is_free_only_if_it_failed(run):
     timeout = {"status": "failure", "metadata": {"error_information": {"error_class": "Timeout"}}}
     has(run([empty | timeout]), requests=1, high=None, code=1)
     has(run([empty | {"status": "success", "spend": 0.04}]), requests=1, high=None, code=1)
+
+
+def test_two_equal_manifests_with_no_results_are_one_job_or_two(run):
+    manifest = {"processedRecordCount": 1, "inputTokenCount": 1000, "outputTokenCount": 100}
+    options = ["--region", "global", "--model", "m"]
+    has(run([manifest], options=options), total="0.001", code=0)
+    has(run([manifest], [manifest], options=options), total=None, low="0.001", high="0.002", guessed_repeats=1, code=1)
+    has(run([manifest], [manifest | {"outputTokenCount": 300}], options=options), total="0.003", code=0)
 
 
 def test_a_bedrock_entry_with_no_usage_in_its_body_has_its_own_counts(run):

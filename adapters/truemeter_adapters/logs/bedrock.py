@@ -48,7 +48,9 @@ class Bedrock(LogReader):
             read = partial(self._batch_result, line["modelOutput"])
             return LoggedCall(read, f"bedrock {id}" if is_unique(id) else None, part_of=(job,))
         if "processedRecordCount" in line:
-            return LoggedCall(partial(self._manifest, line), sum_of=job)
+            # A manifest has no id. One with the same counts is a copy, or else of the same job run again.
+            key = f"{job} {[line.get(name) for name in ('processedRecordCount', *_COUNTS)]}"
+            return LoggedCall(partial(self._manifest, line), key, guess=True, sum_of=job)
         # CloudWatch also holds a line of plain text, from Bedrock's check that it may write there.
         written = (str(event.get("message")) for event in each(line.get("events")))
         entries = [view(parse_json(data)) for data in written if data.startswith("{")] or [line]

@@ -1,20 +1,19 @@
-"""One call, priced and packed small: a million of them as objects would not fit in a small machine."""
+"""Prices one logged call, and finds the group of the report that it belongs to."""
 
 from collections.abc import Sequence
 from datetime import MAXYEAR, MINYEAR, date, datetime
 from decimal import Decimal
 from functools import lru_cache
-from hashlib import blake2s
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
 
-from truemeter._base.money import EXACT, ZERO
+from truemeter._base.money import EXACT
 from truemeter._base.values import text, to_time
 from truemeter.adapter.logs import LoggedCall
 from truemeter.errors import InvalidInput, explain
 from truemeter.logs.options import Options
+from truemeter.logs.packed import digest, pack
 from truemeter.pricing import Bill, RateBook, price
 from truemeter.pricing.pricer import bill_of
 from truemeter.record import UsageRecord
@@ -22,7 +21,6 @@ from truemeter.sums import Sums
 from truemeter.sums.cache import Turn
 
 LEFT_OPEN = "left-open"
-_FIRST_AMOUNT = Sums._fields.index("cost")
 _ROUNDING = Decimal("1e-9")  # programs log their costs as floats
 
 Records = Sequence[UsageRecord]
@@ -43,45 +41,8 @@ class Group(NamedTuple):
 _group = lru_cache(maxsize=4096)(Group)  # equal groups are then one object, which is sent between processes once
 
 
-class Priced(NamedTuple):
-    """What `pack` stores of a call, as a JSON array."""
-
-    rank: float
-    guess: bool
-    second: int | None
-    """Of a guess only: its time, in Unix seconds."""
-    sum_of: int | None
-    alias: int | None
-    turn: list[Any] | None
-    """With `--cache` only: the conversation, the time, the record and the stored rates."""
-    sums: Sums
-
-
-_FIRST_SUM = len(Priced._fields) - 1
-
-
-def unpack(data: bytes) -> Priced:
-    fields = from_json(data)
-    sums = fields[_FIRST_SUM:]
-    sums[_FIRST_AMOUNT:] = [each and Decimal(each) for each in sums[_FIRST_AMOUNT:]]
-    return Priced._make([*fields[:_FIRST_SUM], Sums._make(sums)])
-
-
-def sum_packed(rows: Sequence[bytes]) -> Sums:
-    """The sums of packed calls. Going by columns is several times as quick as unpacking each call."""
-    columns: list[Any] = list(zip(*from_json(b"[%s]" % b",".join(rows)), strict=True))[_FIRST_SUM:]
-    for index in range(_FIRST_AMOUNT, len(columns)):
-        columns[index] = [ZERO if each == "0" else Decimal(each) for each in columns[index] if each]
-    return Sums.of_columns(columns)
-
-
-def digest(key: str) -> int:
-    """80 bits: the chance that two of a million keys share them is below one in a trillion."""
-    return int.from_bytes(blake2s(key.encode("utf-8", "surrogatepass")).digest()[:10])
-
-
-def pack(call: LoggedCall, read: Records, file: str, options: Options) -> tuple[Group, Sums, bytes]:
-    """Price a call whose records have been read. Raises `InvalidInput` for a stored bill that is not valid."""
+def priced(call: LoggedCall, read: Records, file: str, options: Options) -> tuple[int | None, Group, bytes]:
+    """The key, group and packed figures of a call. Raises `InvalidInput` for a stored bill that is not valid."""
     usage = read[0]
     stored = _stored_bill(call.bill) if call.bill and options.rates is None else None
     bill = bill_of(usage, options.rates, with_lines=False) if stored is None else stored
@@ -106,11 +67,12 @@ def pack(call: LoggedCall, read: Records, file: str, options: Options) -> tuple[
     labels = tuple([_group_label(name, call, usage, at, options) for name in options.by])
     in_period = _in_period(at, options) if options.since or options.before else True
     group = _group(labels, bill.currency, in_period, why, bool(in_period) and not (sum_of or alias or turn))
-    return group, sums, to_json((call.rank, call.guess, second, sum_of, alias, turn, *sums))
+    key = None if call.key is None else digest(call.key)
+    return key, group, pack((call.rank, call.guess, second, sum_of, alias, turn, *sums), call.part_of)
 
 
-def turn_of(packed: bytes, options: Options) -> Turn:
-    _, at, usage, rates = from_json(packed)[Priced._fields.index("turn")]
+def turn_of(turn: Sequence[Any], options: Options) -> Turn:
+    _, at, usage, rates = turn
     book = RateBook.model_validate_json(rates) if rates else options.rates
     return Turn(UsageRecord.model_validate_json(usage), book, to_time(at))
 

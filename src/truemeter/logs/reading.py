@@ -1,23 +1,19 @@
 """Reads one file: gives each line to the reader of its kind, and prices each call once."""
 
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from functools import cache
-from operator import attrgetter
-from typing import NamedTuple
 
-from truemeter._base.money import EXACT, ZERO, exact_sum
 from truemeter._base.values import Json
 from truemeter.adapter.logs import LogFormat, LoggedCall, LogReader, NoCall
 from truemeter.adapter.plugins import Plugins
 from truemeter.errors import TruemeterError, UnrecognizedPayload
 from truemeter.logs.files import Line, Source, numbered, parse_line
 from truemeter.logs.options import OpenLog, Options
-from truemeter.logs.priced import Group, Records, digest, pack
+from truemeter.logs.packed import digest
+from truemeter.logs.priced import Group, Records, priced
 from truemeter.logs.unread import key_of_counts, numbers_of, place_of_counts
-from truemeter.sums import Sums
 
 plugins = Plugins(LogFormat, package="truemeter_adapters.logs", attribute="log", group="truemeter.logs")
 
@@ -25,8 +21,8 @@ _LAST_RESORT = "responses"
 _OTHER, _REPEAT = NoCall.OTHER, NoCall.REPEAT  # looking a member up in its enum is slow
 _BATCH_LINES = 4096
 # A call waits for at least this many others before it is priced, since its later lines would replace it.
-# A repeat from further away is priced too, and merged in `totals`.
-_WAITING_CALLS = 64
+# A repeat from further away is priced too, and merged in `totals`. More lines would not fit in the processor's cache.
+_WAITING_CALLS = 16
 
 
 @cache
@@ -36,29 +32,12 @@ def formats() -> tuple[list[LogFormat], list[str]]:
     return sorted(found, key=lambda each: each.name == _LAST_RESORT), faults
 
 
-class Parts(NamedTuple):
-    """What the calls under one `part_of` come to, for comparison with a line that claims to sum them."""
-
-    output_tokens: int = 0
-    dollars: Decimal = ZERO
-
-    @classmethod
-    def of(cls, calls: Sequence[Sums]) -> "Parts":
-        """What is unknown is left out. That only widens the range that a larger sum gives."""
-        outputs, costs = (filter(None, map(attrgetter(name), calls)) for name in ("output_tokens", "cost"))
-        return cls(sum(outputs), exact_sum(costs))
-
-    def plus(self, other: "Parts") -> "Parts":
-        return Parts(self.output_tokens + other.output_tokens, EXACT.add(self.dollars, other.dollars))
-
-
 @dataclass
 class Batch:
     """What some lines of a file gave. It is sent from one process to another."""
 
     calls: list[tuple[int | None, Group, bytes]] = field(default_factory=list)
-    """Each call's key, group and packed `Priced`."""
-    parts: dict[int, Parts] = field(default_factory=dict)
+    """Each call's key, group and packed figures."""
     parents: dict[int, int] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     faults: list[str] = field(default_factory=list)
@@ -72,7 +51,6 @@ class FileReader:
         self._format: LogFormat | None = None
         """Of the latest line that was some program's own."""
         self._waiting: OrderedDict[object, tuple[LoggedCall, int]] = OrderedDict()
-        self._parts: defaultdict[Sequence[str], list[Sums]] = defaultdict(list)
         self._batch = Batch()
 
     def batches(self) -> Iterator[Batch]:
@@ -162,11 +140,7 @@ class FileReader:
                 self._fault(number, error)
         for call, number, records in ready:
             try:
-                group, sums, packed = pack(call, records, self._log.name, self._options)
-                self._batch.calls.append((None if call.key is None else digest(call.key), group, packed))
-                if call.part_of:
-                    in_dollars = sums if group.currency == "USD" else sums._replace(cost=None)
-                    self._parts[tuple(call.part_of)].append(in_dollars)
+                self._batch.calls.append(priced(call, records, self._log.name, self._options))
             except Exception as error:  # noqa: BLE001 - it is reported
                 self._fault(number, error)
 
@@ -178,11 +152,6 @@ class FileReader:
     def _full_batch(self, lines: int, chatter: int) -> Batch:
         batch, self._batch = self._batch, Batch()
         batch.counts.update(lines=lines, skipped_lines=chatter)
-        for wholes, calls in self._parts.items():
-            parts = Parts.of(calls)
-            for whole in map(digest, wholes):
-                batch.parts[whole] = batch.parts.get(whole, Parts()).plus(parts)
-        self._parts.clear()
         for reader in self._readers.values():
             batch.parents |= {digest(child): digest(parent) for child, parent in reader.parents.items()}
             reader.parents.clear()

@@ -12,14 +12,14 @@ from typing import Literal, NamedTuple
 from truemeter._base.money import EXACT, ZERO, digits
 from truemeter._base.values import Json
 from truemeter.logs.options import Options
-from truemeter.logs.priced import Group, Priced, sum_packed, turn_of, unpack
-from truemeter.logs.reading import Batch, Parts
+from truemeter.logs.packed import PLACE, Priced, fields_of, sums_of, unpack, with_wholes_of
+from truemeter.logs.priced import Group, turn_of
+from truemeter.logs.reading import Batch
+from truemeter.logs.wholes import Parts, parts_by_whole
 from truemeter.sums import CacheLoss, Sums
 from truemeter.sums.cache import dearest_first, explain
 
 Doubt = Literal["guessed_repeats", "undated_calls", "unitemized_sums"]
-
-_AT_ONCE = 4096
 
 
 class Row(NamedTuple):
@@ -79,20 +79,19 @@ class Totals:
         self._groups: list[Group] = []
         self._places: dict[Group, bytes] = {}
         self._calls: dict[int, bytes] = {}
-        """By key: four bytes for the call's place in `_groups`, and then its packed `Priced`."""
-        self._parts: dict[int, Parts] = {}
+        """By key, as `packed` describes them."""
         self._parents: dict[int, int] = {}
+        self._guessed_sums: list[tuple[int, Group, Decimal | None]] = []
+        """Sums that may be repeats. That is a doubt only where the calls that they sum are in none of the files."""
         self._doubts: dict[Group, tuple[int, Decimal | None]] = {}
 
     def add(self, batch: Batch) -> None:
         self.counts.update(batch.counts)
         self._parents |= batch.parents
-        for whole, parts in batch.parts.items():
-            self._parts[whole] = self._parts[whole].plus(parts) if whole in self._parts else parts
         calls, places = self._calls, self._places
         for key, group, packed in batch.calls:
             if group not in places:
-                places[group] = len(self._groups).to_bytes(4)
+                places[group] = len(self._groups).to_bytes(PLACE)
                 self._groups.append(group)
             data = places[group] + packed
             if key is None:
@@ -101,7 +100,7 @@ class Totals:
                 calls[key] = self._better(calls[key], data) if key in calls else data
 
     def _unpack(self, data: bytes) -> tuple[Group, Priced]:
-        return self._groups[int.from_bytes(data[:4])], unpack(data[4:])
+        return self._groups[int.from_bytes(data[:PLACE])], unpack(data)
 
     def _better(self, earlier: bytes, later: bytes) -> bytes:
         """Of two lines about one call, the one that counts."""
@@ -110,8 +109,11 @@ class Totals:
         keeps_first = second[1].rank < first[1].rank
         group, dropped = second if keeps_first else first
         if dropped.guess and (dropped.second is None or first[1].second != second[1].second):
-            self._doubt("guessed_repeats", group, dropped.sums.high)
-        return earlier if keeps_first else later
+            if dropped.sum_of is None:
+                self._doubt("guessed_repeats", group, dropped.sums.high)
+            else:
+                self._guessed_sums.append((dropped.sum_of, group, dropped.sums.high))
+        return with_wholes_of(earlier, later) if keeps_first else with_wholes_of(later, earlier)
 
     def _doubt(self, kind: Doubt, group: Group, most: Decimal | None) -> None:
         if group.in_period is not False:
@@ -124,16 +126,16 @@ class Totals:
         """The calls that certainly belong in the report. The others become doubts, or are dropped."""
         by_place: defaultdict[bytes, list[bytes]] = defaultdict(list)
         for data in self._calls.values():
-            by_place[data[:4]].append(data)
+            by_place[data[:PLACE]].append(data)
         groups = {self._groups[int.from_bytes(place)]: calls for place, calls in by_place.items()}
-        parts = self._parts_by_whole()
+        parts = parts_by_whole(groups, self._parents)
         sums: dict[int, tuple[Group, Sums]] = {}
         aliases: set[int] = set()
         # Of two calls with one alias, one that has a total is kept.
         for group in sorted((group for group in groups if not group.is_plain), key=lambda group: bool(group.why)):
             calls, groups[group] = groups[group], []
             for data in calls:
-                call = unpack(data[4:])
+                call = unpack(data)
                 if call.sum_of is not None and call.sum_of in parts:
                     self.counts["merged_lines"] += 1
                     earlier = sums.get(call.sum_of)
@@ -148,6 +150,9 @@ class Totals:
                 if call.alias is not None:
                     aliases.add(call.alias)
         self._doubt_the_excess(sums, parts)
+        for whole, group, most in self._guessed_sums:
+            if whole not in parts:
+                self._doubt("guessed_repeats", group, most)
         return {group: calls for group, calls in groups.items() if calls}
 
     def _doubt_the_excess(self, sums: dict[int, tuple[Group, Sums]], parts: dict[int, Parts]) -> None:
@@ -163,27 +168,13 @@ class Totals:
                     "unitemized_sums", group._replace(labels=tuple(labels)), rest if rest and rest > 0 else None
                 )
 
-    def _parts_by_whole(self) -> dict[int, Parts]:
-        """Pass parts up through `parents`, as from a model's span through a tool's to the agent's."""
-        wholes: dict[int, Parts] = {}
-        while self._parts:
-            key, parts = self._parts.popitem()
-            passed = []
-            while key in self._parents:
-                passed.append(key)
-                key = self._parents.pop(key)  # taken out on the way, so that a cycle ends
-            self._parents |= {each: key for each in passed if each != key}
-            wholes[key] = wholes[key].plus(parts) if key in wholes else parts
-        return wholes
-
     def report(self) -> Report:
         """Call it once, after the last batch."""
         counted = self._counted()
         held: defaultdict[Group, list[Sums]] = defaultdict(list)
         reasons: Counter[str] = Counter()
         for group, calls in counted.items():
-            shares = (calls[start : start + _AT_ONCE] for start in range(0, len(calls), _AT_ONCE))
-            sums = [sum_packed([data[4:] for data in share]) for share in shares]
+            sums = list(sums_of(calls))
             held[_of_row(group)] += sums
             if group.why:
                 reasons[group.why] += sum(each.unpriced_requests for each in sums)
@@ -205,12 +196,12 @@ class Totals:
         kept = {id(data) for calls in counted.values() for data in calls}
         conversations: defaultdict[tuple[str, ...], list[bytes]] = defaultdict(list)
         for data in self._calls.values():  # in the files' order, which is all that undated calls have
-            if id(data) in kept and (turn := unpack(data[4:]).turn):
+            if id(data) in kept and (turn := unpack(data).turn):
                 conversations[tuple(turn[0])].append(data)
         losses = [
             (conversation[0], loss)
             for conversation, calls in conversations.items()
-            for loss in explain([turn_of(data[4:], self._options) for data in calls])
+            for loss in explain([turn_of(turn, self._options) for turn in fields_of(calls, "turn")])
         ]
         return sorted(losses, key=lambda pair: dearest_first(pair[1]))
 
