@@ -19,12 +19,11 @@ from truemeter.adapter import (
 )
 from truemeter_adapters.logs import _claude
 
-_AN_APPLICATIONS = frozenset({"response", "record", "usage"})  # keys of a wrapping line that has a `sessionId` too
-
 
 def _claims(line: Json) -> bool:
     kind = line.get("type")
-    if type(kind) is not str or not _AN_APPLICATIONS.isdisjoint(line):
+    # An application's own line, which wraps a response, can have a `sessionId` too.
+    if type(kind) is not str or "response" in line or "record" in line or "usage" in line:
         return False
     if kind == "progress":
         return "message" in view(line.get("data")) or "sessionId" in line

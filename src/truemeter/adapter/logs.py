@@ -102,11 +102,12 @@ class LogReader:
 
     def beside(self, line: Json) -> Json:
         """The rest of a line that has usage. Token counts in it are reported, unless they repeat that usage."""
-        if (known := self.usage_keys) is None:
-            return {}
-        return {
-            key: item for key, item in line.items() if (type(item) in _NESTED or "oken" in key) and key not in known
-        }
+        rest: Json = {}
+        if (known := self.usage_keys) is not None:
+            for key, item in line.items():
+                if (type(item) in _NESTED or "oken" in key) and key not in known:
+                    rest[key] = item
+        return rest
 
     def finish(self) -> Sequence[LoggedCall]:
         """The calls that are still held back at the end of the file."""

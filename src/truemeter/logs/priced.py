@@ -64,7 +64,9 @@ def priced(call: LoggedCall, read: Records, file: str, options: Options) -> tupl
         turn = [conversation, at, usage.model_dump_json(exclude={"raw"}, exclude_defaults=True), rates]
     second = int(at.timestamp()) if call.guess and at else None
     sum_of, alias = digest(call.sum_of) if call.sum_of else None, digest(call.alias) if call.alias else None
-    labels = tuple([_group_label(name, call, usage, at, options) for name in options.by])
+    labels: tuple[str | None, ...] = ()
+    for name in options.by:
+        labels += (_group_label(name, call, usage, at, options),)
     in_period = _in_period(at, options) if options.since or options.before else True
     group = _group(labels, bill.currency, in_period, why, bool(in_period) and not (sum_of or alias or turn))
     key = None if call.key is None else digest(call.key)
