@@ -66,6 +66,15 @@ def test_a_repeat_does_not_stand_in_for_a_call_that_only_the_totals_show(run):
     has(run([answer(1), *others, answer(1), state]), requests=301, total=None, low="0.602", high="0.604", code=1)
 
 
+def test_long_files_that_overlap_count_each_call_once_from_its_best_line(run):
+    first, second = [answer(number) for number in range(100)], [answer(number, 200) for number in range(90, 190)]
+    apart, short = [answer(number) for number in range(200, 300)], [answer(300)]
+    for files in ([first, second, apart, short], [short, apart, second, first]):
+        # 191 calls at 0.002, and 100 with the larger output at 0.003.
+        has(run(*files), requests=291, output_tokens=39_100, total="0.682", merged_lines=10, code=0)
+    has(run([*first, answer(0, 200)]), requests=100, total="0.201", merged_lines=1, code=0)
+
+
 def test_a_call_is_in_the_totals_of_every_session_that_copied_it(run):
     def fork(number):
         own = {"sessionId": f"fork {number}"}

@@ -1,6 +1,6 @@
 """A priced call as bytes: a million of them as objects would not fit in a small machine.
 
-The bytes are, in order: the place of the call's group in a report's list, a JSON array of `Priced` with the sums spread
+The bytes are, in order: the call's place in the report's list of groups, a JSON array of `Priced` with the sums spread
 out, a line break, and the digests of its wholes (its `part_of`). `pack` leaves out the place, which only the process
 that adds up can know.
 """

@@ -41,8 +41,8 @@ class Group(NamedTuple):
 _group = lru_cache(maxsize=4096)(Group)  # equal groups are then one object, which is sent between processes once
 
 
-def priced(call: LoggedCall, read: Records, file: str, options: Options) -> tuple[int | None, Group, bytes]:
-    """The key, group and packed figures of a call. Raises `InvalidInput` for a stored bill that is not valid."""
+def priced(call: LoggedCall, read: Records, file: str, options: Options) -> tuple[Group, Sums, bytes]:
+    """The group, sums and packed figures of a call. Raises `InvalidInput` for a stored bill that is not valid."""
     usage = read[0]
     stored = _stored_bill(call.bill) if call.bill and options.rates is None else None
     bill = bill_of(usage, options.rates, with_lines=False) if stored is None else stored
@@ -69,8 +69,7 @@ def priced(call: LoggedCall, read: Records, file: str, options: Options) -> tupl
         labels += (_group_label(name, call, usage, at, options),)
     in_period = _in_period(at, options) if options.since or options.before else True
     group = _group(labels, bill.currency, in_period, why, bool(in_period) and not (sum_of or alias or turn))
-    key = None if call.key is None else digest(call.key)
-    return key, group, pack((call.rank, call.guess, second, sum_of, alias, turn, *sums), call.part_of)
+    return group, sums, pack((call.rank, call.guess, second, sum_of, alias, turn, *sums), call.part_of)
 
 
 def turn_of(turn: Sequence[Any], options: Options) -> Turn:

@@ -1,6 +1,6 @@
 """Reads one file: gives each line to the reader of its kind, and prices each call once."""
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,14 +14,16 @@ from truemeter.logs.options import OpenLog, Options
 from truemeter.logs.packed import digest
 from truemeter.logs.priced import Group, Records, priced
 from truemeter.logs.unread import key_of_counts, numbers_of, place_of_counts
+from truemeter.sums import Sums
 
 plugins = Plugins(LogFormat, package="truemeter_adapters.logs", attribute="log", group="truemeter.logs")
 
 _LAST_RESORT = "responses"
 _OTHER, _REPEAT = NoCall.OTHER, NoCall.REPEAT  # looking a member up in its enum is slow
 _BATCH_LINES = 4096
+_WORTH_A_SUM = 32  # calls
 # A call waits for at least this many others before it is priced, since its later lines would replace it.
-# A repeat from further away is priced too, and merged in `totals`. More lines would not fit in the processor's cache.
+# A repeat from further away is priced too, and merged later. More lines would not fit in the processor's cache.
 _WAITING_CALLS = 16
 
 
@@ -38,6 +40,8 @@ class Batch:
 
     calls: list[tuple[int | None, Group, bytes]] = field(default_factory=list)
     """Each call's key, group and packed figures."""
+    sums: dict[Group, Sums] = field(default_factory=dict)
+    """Of the larger groups. Adding them up here, beside other files, spares the one process that ends the report."""
     parents: dict[int, int] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     faults: list[str] = field(default_factory=list)
@@ -52,6 +56,7 @@ class FileReader:
         """Of the latest line that was some program's own."""
         self._waiting: OrderedDict[object, tuple[LoggedCall, int]] = OrderedDict()
         self._batch = Batch()
+        self._sums: defaultdict[Group, list[Sums]] = defaultdict(list)
 
     def batches(self) -> Iterator[Batch]:
         """A fault in a line is kept in its batch, and the rest still count. One in the whole file is raised."""
@@ -140,7 +145,9 @@ class FileReader:
                 self._fault(number, error)
         for call, number, records in ready:
             try:
-                self._batch.calls.append(priced(call, records, self._log.name, self._options))
+                group, sums, packed = priced(call, records, self._log.name, self._options)
+                self._batch.calls.append((None if call.key is None else digest(call.key), group, packed))
+                self._sums[group].append(sums)
             except Exception as error:  # noqa: BLE001 - it is reported
                 self._fault(number, error)
 
@@ -152,6 +159,10 @@ class FileReader:
     def _full_batch(self, lines: int, chatter: int) -> Batch:
         batch, self._batch = self._batch, Batch()
         batch.counts.update(lines=lines, skipped_lines=chatter)
+        for group, each in self._sums.items():
+            if group.is_plain and len(each) >= _WORTH_A_SUM:
+                batch.sums[group] = Sums.merged(each)
+        self._sums.clear()
         for reader in self._readers.values():
             batch.parents |= {digest(child): digest(parent) for child, parent in reader.parents.items()}
             reader.parents.clear()

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from truemeter.errors import InvalidInput
 from truemeter.logs.files import Source, find
+from truemeter.logs.merging import Calls
 from truemeter.logs.options import Options
 from truemeter.logs.reading import Batch, FileReader, formats
-from truemeter.logs.totals import Report, Totals
+from truemeter.logs.totals import Report, report_on
 
 _WORTH_A_PROCESS = 4 * 2**20  # bytes of logs
 _MOST_PROCESSES = 8
@@ -26,13 +27,13 @@ def read(paths: Sequence[Path], options: Options, on_batch: Callable[[list[str],
     Raises `InvalidInput` for a path that does not exist, or a named file that cannot be read at all.
     """
     sources, other_files = find(paths)
-    totals = Totals(options)
-    totals.counts.update(files=len(sources), other_files=other_files)
+    calls = Calls(options)
+    calls.counts.update(files=len(sources), other_files=other_files)
     on_batch(formats()[1], 0)
     for batch in _batches(sources, options):
-        totals.add(batch)
-        on_batch(batch.faults, totals.counts["lines"])
-    return totals.report()
+        calls.add(batch)
+        on_batch(batch.faults, calls.counts["lines"])
+    return report_on(calls, options)
 
 
 def _batches(sources: list[Source], options: Options) -> Iterator[Batch]:

@@ -4,7 +4,7 @@ This is done after repeats have been merged. A call that was counted twice here 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
@@ -21,18 +21,17 @@ class Parts(NamedTuple):
     dollars: Decimal
 
 
-def parts_by_whole(groups: Mapping[Group, Sequence[bytes]], parents: dict[int, int]) -> dict[int, Parts]:
-    """The parts of each `sum_of` that has any."""
-    odd = (calls for group, calls in groups.items() if not group.is_plain)
+def parts_by_whole(groups: Sequence[tuple[Group, Sequence[bytes]]], parents: dict[int, int]) -> dict[int, Parts]:
+    """The parts of each `sum_of` that has any. Of the calls with one alias, the first is a part."""
+    odd = (calls for group, calls in groups if not group.is_plain)
     summed = {whole for calls in odd for whole in fields_of(calls, "sum_of") if whole is not None}
     if not summed:
         return {}
     in_dollars: defaultdict[int, list[bytes]] = defaultdict(list)
     in_others: defaultdict[int, list[bytes]] = defaultdict(list)
-    # Of two calls with one alias, one that has a total comes first, and so is the one that counts.
-    for group in sorted(groups, key=lambda group: bool(group.why)):
+    for group, of_group in groups:
         members = in_dollars if group.currency == "USD" else in_others
-        for wholes, run in groupby(groups[group], wholes_in):
+        for wholes, run in groupby(of_group, wholes_in):
             calls = list(run)
             for whole in summed.intersection(_topmost(each, parents) for each in read_wholes(wholes)):
                 members[whole] += calls

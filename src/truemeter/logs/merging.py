@@ -1,0 +1,151 @@
+"""Holds the calls of all files, and decides which count: not a repeat, nor a sum of calls that are there too.
+
+A call that may or may not belong in the report is a doubt. It adds nothing to the counts or to the least cost, and
+its cost is added to the most.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from truemeter._base.money import EXACT, ZERO
+from truemeter.logs.options import Options
+from truemeter.logs.packed import PLACE, unpack, with_wholes_of
+from truemeter.logs.priced import Group
+from truemeter.logs.reading import Batch
+from truemeter.logs.wholes import Parts, parts_by_whole
+from truemeter.sums import Sums
+
+Doubt = Literal["guessed_repeats", "undated_calls", "unitemized_sums"]
+
+
+class Share(NamedTuple):
+    """Some of a group's calls."""
+
+    group: Group
+    calls: list[bytes]
+    sums: Sums | None
+    """None where they have still to be added up."""
+
+
+class Calls:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.counts: Counter[str] = Counter()
+        self._groups: list[Group] = []
+        """By place. The calls that a batch has added up have a place of their own, and the others share `_places`."""
+        self._places: dict[Group, bytes] = {}
+        self._summed: dict[bytes, Sums] = {}
+        """By place: a batch's sums, for as long as none of their calls has been merged away."""
+        self._calls: dict[int, bytes] = {}
+        """By key, as `packed` describes them."""
+        self._parents: dict[int, int] = {}
+        self._guessed_sums: list[tuple[int, Group, Decimal | None]] = []
+        """Sums that may be repeats. That is a doubt only where the calls that they sum are in none of the files."""
+        self.doubts: dict[Group, tuple[int, Decimal | None]] = {}
+        """By row: their number, and the most that they can add."""
+
+    def add(self, batch: Batch) -> None:
+        self.counts.update(batch.counts)
+        self._parents |= batch.parents
+        calls, places = self._calls, self._places
+        own = {group: self._new_place(group) for group in batch.sums}
+        self._summed |= {own[group]: sums for group, sums in batch.sums.items()}
+        for key, group, packed in batch.calls:
+            data = (own.get(group) or places.get(group) or places.setdefault(group, self._new_place(group))) + packed
+            if key is None:
+                calls[~len(calls)] = data  # no digest is negative
+            else:
+                calls[key] = self._better(calls[key], data) if key in calls else data
+
+    def _new_place(self, group: Group) -> bytes:
+        self._groups.append(group)
+        return (len(self._groups) - 1).to_bytes(PLACE)
+
+    def _group_at(self, place: bytes) -> Group:
+        return self._groups[int.from_bytes(place)]
+
+    def _better(self, earlier: bytes, later: bytes) -> bytes:
+        """Of two lines about one call, the one that counts."""
+        self.counts["merged_lines"] += 1
+        first, second = unpack(earlier), unpack(later)
+        kept, other, dropped = (earlier, later, second) if second.rank < first.rank else (later, earlier, first)
+        self._summed.pop(other[:PLACE], None)
+        if dropped.guess and (dropped.second is None or first.second != second.second):
+            group = self._group_at(other[:PLACE])
+            if dropped.sum_of is None:
+                self._doubt("guessed_repeats", group, dropped.sums.high)
+            else:
+                self._guessed_sums.append((dropped.sum_of, group, dropped.sums.high))
+        return with_wholes_of(kept, other)
+
+    def _doubt(self, kind: Doubt, group: Group, most: Decimal | None) -> None:
+        if group.in_period is not False:
+            self.counts[kind] += 1
+            group = of_row(group)
+            count, earlier = self.doubts.get(group, (0, ZERO))
+            self.doubts[group] = count + 1, plus(earlier, most)
+
+    def settle(self) -> list[Share]:
+        """The calls that certainly belong in the report. The others become doubts, or are dropped. Call it once."""
+        by_place: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        for data in self._calls.values():
+            by_place[data[:PLACE]].append(data)
+        # Of two calls with one alias, one that has a total comes first, and so is the one that counts.
+        groups = [(self._group_at(place), calls) for place, calls in by_place.items()]
+        groups.sort(key=lambda pair: bool(pair[0].why))
+        parts = parts_by_whole(groups, self._parents)
+        sums: dict[int, tuple[Group, Sums]] = {}
+        aliases: set[int] = set()
+        for group, kept in (pair for pair in groups if not pair[0].is_plain):
+            calls = kept.copy()
+            kept.clear()
+            for data in calls:
+                call = unpack(data)
+                if call.sum_of is not None and call.sum_of in parts:
+                    self.counts["merged_lines"] += 1
+                    earlier = sums.get(call.sum_of)
+                    sums[call.sum_of] = group, earlier[1] + call.sums if earlier else call.sums
+                    continue
+                if call.alias in aliases:
+                    self.counts["merged_lines"] += 1
+                elif group.in_period:
+                    kept.append(data)
+                else:
+                    self._doubt("undated_calls", group, call.sums.high)
+                if call.alias is not None:
+                    aliases.add(call.alias)
+        self._doubt_the_excess(sums, parts)
+        for whole, group, most in self._guessed_sums:
+            if whole not in parts:
+                self._doubt("guessed_repeats", group, most)
+        return [Share(self._group_at(at), calls, self._summed.get(at)) for at, calls in by_place.items() if calls]
+
+    def _doubt_the_excess(self, sums: dict[int, tuple[Group, Sums]], parts: dict[int, Parts]) -> None:
+        for whole, (group, summed) in sums.items():
+            if summed.output_tokens is not None and summed.output_tokens > parts[whole].output_tokens:
+                # The sum holds calls that are in none of the files. Nothing says which model they used.
+                labels = (
+                    None if by == "model" else each for by, each in zip(self._options.by, group.labels, strict=True)
+                )
+                known = parts[whole].dollars if group.currency == "USD" else ZERO
+                rest = None if summed.high is None else EXACT.subtract(summed.high, known)
+                self._doubt(
+                    "unitemized_sums", group._replace(labels=tuple(labels)), rest if rest and rest > 0 else None
+                )
+
+    def in_order(self, shares: list[Share]) -> Iterator[bytes]:
+        """The calls of these shares, in the order of the files."""
+        kept = {id(data) for share in shares for data in share.calls}
+        return (data for data in self._calls.values() if id(data) in kept)
+
+
+def of_row(group: Group) -> Group:
+    """Groups with the same labels and currency are one row."""
+    return Group(group.labels, group.currency, True)
+
+
+def plus(first: Decimal | None, second: Decimal | None) -> Decimal | None:
+    """The sum of two upper bounds, where None is no bound."""
+    return None if first is None or second is None else EXACT.add(first, second)
