@@ -47,6 +47,10 @@ def test_a_second_span_of_a_response_does_not_stand_in_for_a_missing_one(run):
         has(run([span("agent", None, 2)], *files), requests=1, total=None, low="0.002", high="0.004", code=1)
 
 
+def test_a_root_span_that_names_itself_as_its_parent_counts(run):
+    has(run([span("a", "a", 1)]), requests=1, total="0.002", code=0)
+
+
 def test_a_cycle_of_spans_ends_and_an_unknown_scheme_is_reported(run):
     lines = [span("x", "y"), span("y", "x"), span("a", "x", 1)]
     has(run([*lines, span("b") | {"attributes": {"acme.input_tokens": 5}}]), low="0.002", bad_lines=1, code=1)

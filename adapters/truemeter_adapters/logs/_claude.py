@@ -121,7 +121,7 @@ def call_of(log: Log, line: Json, session: object, *, is_copy: bool = False) -> 
     usage, id = view(message.get("usage")), message.get("id")
     output = to_count(usage.get("output_tokens"))
     # A finished line wins over an open one, then the larger output, then the original over a sidechain's copy.
-    rank = (not is_open(message)) * 2**50 + (0 if output is None else output * 2) + (not is_copy)
+    rank = (0 if output is None else output * 2) + (not is_copy) - is_open(message) * 2**50
     call = LoggedCall(partial(records, log, message, line), f"claude {id}", rank, session=session)
     if not is_unique(id):
         # Only a proxy gives such ids. The request's id cannot be used otherwise: a sidechain's copy has a new one.

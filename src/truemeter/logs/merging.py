@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from truemeter._base.money import EXACT, ZERO
+from truemeter._base.money import EXACT, ZERO, exact_sum
 from truemeter.logs.options import Options
-from truemeter.logs.packed import PLACE, unpack, with_wholes_of
+from truemeter.logs.packed import PLACE, fields_of, sums_of, unpack, with_wholes_of
 from truemeter.logs.priced import Group
 from truemeter.logs.reading import Batch
-from truemeter.logs.wholes import Parts, parts_by_whole
+from truemeter.logs.wholes import once_each, parts_by_whole
 from truemeter.sums import Sums
 
 Doubt = Literal["guessed_repeats", "undated_calls", "unitemized_sums"]
@@ -63,8 +63,8 @@ class Calls:
         self._groups.append(group)
         return (len(self._groups) - 1).to_bytes(PLACE)
 
-    def _group_at(self, place: bytes) -> Group:
-        return self._groups[int.from_bytes(place)]
+    def _group_at(self, call_or_place: bytes) -> Group:
+        return self._groups[int.from_bytes(call_or_place[:PLACE])]
 
     def _better(self, earlier: bytes, later: bytes) -> bytes:
         """Of two lines about one call, the one that counts."""
@@ -72,12 +72,12 @@ class Calls:
         first, second = unpack(earlier), unpack(later)
         kept, other, dropped = (earlier, later, second) if second.rank < first.rank else (later, earlier, first)
         self._summed.pop(other[:PLACE], None)
-        if dropped.guess and (dropped.second is None or first.second != second.second):
-            group = self._group_at(other[:PLACE])
-            if dropped.sum_of is None:
-                self._doubt("guessed_repeats", group, dropped.sums.high)
-            else:
+        if dropped.guess and (not dropped.second or first.second != second.second):
+            group = self._group_at(other)
+            if dropped.sum_of:
                 self._guessed_sums.append((dropped.sum_of, group, dropped.sums.high))
+            else:
+                self._doubt("guessed_repeats", group, dropped.sums.high)
         return with_wholes_of(kept, other)
 
     def _doubt(self, kind: Doubt, group: Group, most: Decimal | None) -> None:
@@ -96,17 +96,16 @@ class Calls:
         groups = [(self._group_at(place), calls) for place, calls in by_place.items()]
         groups.sort(key=lambda pair: bool(pair[0].why))
         parts = parts_by_whole(groups, self._parents)
-        sums: dict[int, tuple[Group, Sums]] = {}
+        sums: defaultdict[int, list[bytes]] = defaultdict(list)
         aliases: set[int] = set()
         for group, kept in (pair for pair in groups if not pair[0].is_plain):
             calls = kept.copy()
             kept.clear()
             for data in calls:
                 call = unpack(data)
-                if call.sum_of is not None and call.sum_of in parts:
+                if call.sum_of in parts:
                     self.counts["merged_lines"] += 1
-                    earlier = sums.get(call.sum_of)
-                    sums[call.sum_of] = group, earlier[1] + call.sums if earlier else call.sums
+                    sums[call.sum_of].append(data)
                     continue
                 if call.alias in aliases:
                     self.counts["merged_lines"] += 1
@@ -114,26 +113,27 @@ class Calls:
                     kept.append(data)
                 else:
                     self._doubt("undated_calls", group, call.sums.high)
-                if call.alias is not None:
+                if call.alias:
                     aliases.add(call.alias)
-        self._doubt_the_excess(sums, parts)
+        for whole, calls in sums.items():
+            self._doubt_the_excess(calls, parts[whole])
         for whole, group, most in self._guessed_sums:
             if whole not in parts:
                 self._doubt("guessed_repeats", group, most)
         return [Share(self._group_at(at), calls, self._summed.get(at)) for at, calls in by_place.items() if calls]
 
-    def _doubt_the_excess(self, sums: dict[int, tuple[Group, Sums]], parts: dict[int, Parts]) -> None:
-        for whole, (group, summed) in sums.items():
-            if summed.output_tokens is not None and summed.output_tokens > parts[whole].output_tokens:
-                # The sum holds calls that are in none of the files. Nothing says which model they used.
-                labels = (
-                    None if by == "model" else each for by, each in zip(self._options.by, group.labels, strict=True)
-                )
-                known = parts[whole].dollars if group.currency == "USD" else ZERO
-                rest = None if summed.high is None else EXACT.subtract(summed.high, known)
-                self._doubt(
-                    "unitemized_sums", group._replace(labels=tuple(labels)), rest if rest and rest > 0 else None
-                )
+    def _doubt_the_excess(self, sums: list[bytes], parts: list[bytes]) -> None:
+        """What is unknown of the parts is left out. That only widens the range that a larger sum gives."""
+        distinct, outputs = zip(*once_each(parts), strict=True)
+        if sum(filter(None, fields_of(sums, "output_tokens"))) <= sum(outputs):
+            return
+        # The sum holds calls that are in none of the files. Nothing says which model they used.
+        group, most = self._group_at(sums[-1]), Sums.merged(sums_of(sums)).high
+        labels = (None if by == "model" else each for by, each in zip(self._options.by, group.labels, strict=True))
+        alike = [call for call in distinct if self._group_at(call).currency == group.currency]
+        known = exact_sum(map(Decimal, filter(None, fields_of(alike, "cost"))))
+        rest = None if most is None else EXACT.subtract(most, known)
+        self._doubt("unitemized_sums", group._replace(labels=tuple(labels)), rest if rest and rest > 0 else None)
 
     def in_order(self, shares: list[Share]) -> Iterator[bytes]:
         """The calls of these shares, in the order of the files."""

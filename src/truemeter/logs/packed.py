@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2s
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -25,13 +25,15 @@ _AT_ONCE = 4096
 
 
 class Priced(NamedTuple):
+    """A field that does not apply is 0, which is shorter in JSON than null."""
+
     rank: float
-    guess: bool
-    second: int | None
+    guess: int
+    second: int
     """Of a guess only: its time, in Unix seconds."""
-    sum_of: int | None
-    alias: int | None
-    turn: list[Any] | None
+    sum_of: int
+    alias: int
+    turn: list[Any] | Literal[0]
     """With `--cache` only: the conversation, the time, the record and the stored rates."""
     sums: Sums
 

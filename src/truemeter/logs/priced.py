@@ -62,14 +62,14 @@ def priced(call: LoggedCall, read: Records, file: str, options: Options) -> tupl
         conversation = [_label(call.session) or file, _label(call.agent), _label(call.tenant)]
         rates = stored and stored.rates.model_dump_json()
         turn = [conversation, at, usage.model_dump_json(exclude={"raw"}, exclude_defaults=True), rates]
-    second = int(at.timestamp()) if call.guess and at else None
-    sum_of, alias = digest(call.sum_of) if call.sum_of else None, digest(call.alias) if call.alias else None
+    second = int(at.timestamp()) if call.guess and at else 0
+    sum_of, alias = digest(call.sum_of) if call.sum_of else 0, digest(call.alias) if call.alias else 0
     labels: tuple[str | None, ...] = ()
     for name in options.by:
         labels += (_group_label(name, call, usage, at, options),)
     in_period = _in_period(at, options) if options.since or options.before else True
     group = _group(labels, bill.currency, in_period, why, bool(in_period) and not (sum_of or alias or turn))
-    return group, sums, pack((call.rank, call.guess, second, sum_of, alias, turn, *sums), call.part_of)
+    return group, sums, pack((call.rank, int(call.guess), second, sum_of, alias, turn or 0, *sums), call.part_of)
 
 
 def turn_of(turn: Sequence[Any], options: Options) -> Turn:
