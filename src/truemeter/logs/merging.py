@@ -7,6 +7,8 @@ its cost is added to the most.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import groupby
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from truemeter._base.money import EXACT, ZERO, exact_sum
@@ -14,7 +16,7 @@ from truemeter.logs.options import Options
 from truemeter.logs.packed import PLACE, fields_of, sums_of, unpack, with_wholes_of
 from truemeter.logs.priced import Group
 from truemeter.logs.reading import Batch
-from truemeter.logs.wholes import once_each, parts_by_whole
+from truemeter.logs.wholes import Groups, once_each, parts_by_whole
 from truemeter.sums import Sums
 
 Doubt = Literal["guessed_repeats", "undated_calls", "unitemized_sums"]
@@ -40,6 +42,8 @@ class Calls:
         """By place: a batch's sums, for as long as none of their calls has been merged away."""
         self._calls: dict[int, bytes] = {}
         """By key, as `packed` describes them."""
+        self._in_order: list[bytes] = []
+        """The same calls, once they are settled."""
         self._parents: dict[int, int] = {}
         self._guessed_sums: list[tuple[int, Group, Decimal | None]] = []
         """Sums that may be repeats. That is a doubt only where the calls that they sum are in none of the files."""
@@ -89,38 +93,52 @@ class Calls:
 
     def settle(self) -> list[Share]:
         """The calls that certainly belong in the report. The others become doubts, or are dropped. Call it once."""
+        self._in_order = list(self._calls.values())
+        self._calls.clear()  # the keys are a third of the memory, and what follows needs it
         by_place: defaultdict[bytes, list[bytes]] = defaultdict(list)
-        for data in self._calls.values():
+        for data in self._in_order:
             by_place[data[:PLACE]].append(data)
         # Of two calls with one alias, one that has a total comes first, and so is the one that counts.
         groups = [(self._group_at(place), calls) for place, calls in by_place.items()]
         groups.sort(key=lambda pair: bool(pair[0].why))
-        parts = parts_by_whole(groups, self._parents)
-        sums: defaultdict[int, list[bytes]] = defaultdict(list)
-        aliases: set[int] = set()
-        for group, kept in (pair for pair in groups if not pair[0].is_plain):
-            calls = kept.copy()
-            kept.clear()
-            for data in calls:
-                call = unpack(data)
-                if call.sum_of in parts:
+        odd = [(group, calls) for group, calls in groups if not group.is_plain]
+        self._drop_sums(odd, parts_by_whole(groups, self._parents))
+        self._drop_aliases_and_undated(odd)
+        return [Share(self._group_at(at), calls, self._summed.get(at)) for at, calls in by_place.items() if calls]
+
+    def _drop_sums(self, groups: Groups, parts: dict[int, list[bytes]]) -> None:
+        """Take out the lines that only sum other calls."""
+        sums: list[tuple[int, bytes]] = []
+        for _, calls in groups:
+            kept = []
+            for data, whole in zip(calls, fields_of(calls, "sum_of"), strict=True):
+                if whole in parts:
                     self.counts["merged_lines"] += 1
-                    sums[call.sum_of].append(data)
-                    continue
-                if call.alias in aliases:
-                    self.counts["merged_lines"] += 1
-                elif group.in_period:
-                    kept.append(data)
+                    sums.append((whole, data))
                 else:
-                    self._doubt("undated_calls", group, call.sums.high)
-                if call.alias:
-                    aliases.add(call.alias)
-        for whole, calls in sums.items():
-            self._doubt_the_excess(calls, parts[whole])
+                    kept.append(data)
+            calls[:] = kept
+        sums.sort(key=itemgetter(0))
+        for whole, run in groupby(sums, itemgetter(0)):
+            self._doubt_the_excess([data for _, data in run], parts[whole])
         for whole, group, most in self._guessed_sums:
             if whole not in parts:
                 self._doubt("guessed_repeats", group, most)
-        return [Share(self._group_at(at), calls, self._summed.get(at)) for at, calls in by_place.items() if calls]
+
+    def _drop_aliases_and_undated(self, groups: Groups) -> None:
+        aliases: set[int] = set()
+        for group, calls in groups:
+            kept = []
+            for data, alias in zip(calls, fields_of(calls, "alias"), strict=True):
+                if alias in aliases:
+                    self.counts["merged_lines"] += 1
+                elif group.in_period:
+                    kept.append(data)
+                elif group.in_period is None:
+                    self._doubt("undated_calls", group, unpack(data).sums.high)
+                if alias:
+                    aliases.add(alias)
+            calls[:] = kept
 
     def _doubt_the_excess(self, sums: list[bytes], parts: list[bytes]) -> None:
         """What is unknown of the parts is left out. That only widens the range that a larger sum gives."""
@@ -138,7 +156,7 @@ class Calls:
     def in_order(self, shares: list[Share]) -> Iterator[bytes]:
         """The calls of these shares, in the order of the files."""
         kept = {id(data) for share in shares for data in share.calls}
-        return (data for data in self._calls.values() if id(data) in kept)
+        return (data for data in self._in_order if id(data) in kept)
 
 
 def of_row(group: Group) -> Group:

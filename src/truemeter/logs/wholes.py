@@ -9,8 +9,10 @@ from itertools import groupby
 from truemeter.logs.packed import fields_of, read_wholes, wholes_in
 from truemeter.logs.priced import Group
 
+Groups = Sequence[tuple[Group, list[bytes]]]
 
-def parts_by_whole(groups: Sequence[tuple[Group, list[bytes]]], parents: dict[int, int]) -> dict[int, list[bytes]]:
+
+def parts_by_whole(groups: Groups, parents: dict[int, int]) -> dict[int, list[bytes]]:
     """The calls under each `sum_of` that has any."""
     odd = (calls for group, calls in groups if not group.is_plain)
     summed = {whole for calls in odd for whole in fields_of(calls, "sum_of") if whole}
