@@ -66,6 +66,14 @@ def test_a_repeat_does_not_stand_in_for_a_call_that_only_the_totals_show(run):
     has(run([answer(1), *others, answer(1), state]), requests=301, total=None, low="0.602", high="0.604", code=1)
 
 
+def test_an_answer_in_both_the_output_and_the_transcript_counts_once_in_any_order(run):
+    shown = [{"type": "assistant", "session_id": "s", "message": message(number)} for number in (1, 2)]
+    shown.append(result(2000, 200))
+    for stored in ([answer(1), answer(2)], [answer(1), answer(2, 1, stop=None)]):
+        for files in ([stored, shown], [shown, stored], [stored + shown], [shown + stored]):
+            has(run(*files), requests=2, total="0.004", code=0)
+
+
 def test_long_files_that_overlap_count_each_call_once_from_its_best_line(run):
     first, second = [answer(number) for number in range(100)], [answer(number, 200) for number in range(90, 190)]
     apart, short = [answer(number) for number in range(200, 300)], [answer(300)]

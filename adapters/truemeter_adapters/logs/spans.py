@@ -78,7 +78,7 @@ class Spans(LogReader):
             partial(self._record, span),
             own or None,
             sum_of=own or None,
-            part_of=(parent,) if parent and parent != own else (),
+            part_of=(parent,) if parent else (),
             # Two instrumentations can each make a span for one call.
             alias=f"span {id}" if is_unique(id := attributes.get("gen_ai.response.id")) else None,
             at=span.get("start_time"),

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from truemeter._base.money import EXACT, ZERO, exact_sum
 from truemeter.logs.options import Options
-from truemeter.logs.packed import PLACE, fields_of, sums_of, unpack, with_wholes_of
+from truemeter.logs.packed import PLACE, fields_of, read_wholes, sums_of, unpack, wholes_in, with_wholes_of
 from truemeter.logs.priced import Group
 from truemeter.logs.reading import Batch
 from truemeter.logs.wholes import Groups, once_each, parts_by_whole
@@ -112,7 +112,8 @@ class Calls:
         for _, calls in groups:
             kept = []
             for data, whole in zip(calls, fields_of(calls, "sum_of"), strict=True):
-                if whole in parts:
+                # A line that has replaced one of its own parts, as a copy of it, now stands for that part.
+                if whole in parts and whole not in read_wholes(wholes_in(data)):
                     self.counts["merged_lines"] += 1
                     sums.append((whole, data))
                 else:

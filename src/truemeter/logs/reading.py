@@ -22,6 +22,7 @@ _LAST_RESORT = "responses"
 _OTHER, _REPEAT = NoCall.OTHER, NoCall.REPEAT  # looking a member up in its enum is slow
 _BATCH_LINES = 4096
 _WORTH_A_SUM = 32  # calls
+_MOST_WHOLES = 64  # of one call, so that endless copies in different sessions take no longer than other lines
 # A call waits for at least this many others before it is priced, since its later lines would replace it.
 # A repeat from further away is priced too, and merged later. More lines would not fit in the processor's cache.
 _WAITING_CALLS = 16
@@ -129,8 +130,11 @@ class FileReader:
         waiting, key = self._waiting, object() if call.key is None or call.guess else call.key
         if earlier := waiting.get(key):
             self._batch.counts["merged_lines"] += 1
-            if call.rank < earlier[0].rank:
-                return
+            other = earlier[0]
+            if call.rank < other.rank:
+                (call, number), other = earlier, call
+            if other.part_of != call.part_of:
+                call.part_of = tuple(dict.fromkeys((*call.part_of, *other.part_of)))[:_MOST_WHOLES]
         waiting[key] = call, number
         if len(waiting) >= 2 * _WAITING_CALLS:
             self._price([waiting.popitem(last=False)[1] for _ in range(_WAITING_CALLS)])
