@@ -23,3 +23,24 @@ def answer(*args, line=None, **options):
         "message": message(*args, **options),
         **(line or {}),
     }
+
+
+def printed(*args, **options):
+    """A line of stream-json. Its output count is a placeholder."""
+    return {"type": "assistant", "session_id": "s", "message": message(*args, 1, stop=None, **options)}
+
+
+def totals(new, output, written=0):
+    return {"inputTokens": new, "outputTokens": output, "cacheReadInputTokens": 0, "cacheCreationInputTokens": written}
+
+
+def result(new, output, written=0, *, model="claude-a", **more):
+    return {"type": "result", "session_id": "s", "modelUsage": {model: totals(new, output, written)}, **more}
+
+
+def span(id, parent=None, calls=0, **more):
+    """Each call costs 0.002."""
+    attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": "m", **more}
+    if calls:
+        attributes |= {"gen_ai.usage.input_tokens": 1000 * calls, "gen_ai.usage.output_tokens": 100 * calls}
+    return {"context": {"trace_id": "0x1", "span_id": id}, "parent_id": parent, "attributes": attributes}

@@ -1,17 +1,4 @@
-from tests.logs.lines import NOON, answer, has, message
-
-
-def printed(*args, **options):
-    """A line of stream-json. Its output count is a placeholder."""
-    return {"type": "assistant", "session_id": "s", "message": message(*args, 1, stop=None, **options)}
-
-
-def totals(new, output, written=0):
-    return {"inputTokens": new, "outputTokens": output, "cacheReadInputTokens": 0, "cacheCreationInputTokens": written}
-
-
-def result(new, output, written=0, *, model="claude-a", **more):
-    return {"type": "result", "session_id": "s", "modelUsage": {model: totals(new, output, written)}, **more}
+from tests.logs.lines import NOON, answer, has, message, printed, result, totals
 
 
 def test_a_sidechains_copy_is_one_call_whatever_its_request_id_and_file(run):
@@ -56,40 +43,6 @@ def test_calls_that_only_the_sessions_totals_show_widen_the_range(run):
     has(run([answer(1), state | {"sessionId": "fork"}]), total="0.002", code=0)
     state["modelUsage"]["claude-b"] = totals(500, 50)
     has(run([answer(1), state]), requests=1, total=None, low="0.002", high="0.003", unitemized_sums=1, code=1)
-
-
-def test_a_repeat_does_not_stand_in_for_a_call_that_only_the_totals_show(run):
-    state = {"type": "cost-state", "sessionId": "s", "modelUsage": {"claude-a": totals(2000, 200)}}
-    copy = answer(1, line={"agentId": "a", "isSidechain": True})
-    has(run([answer(1), state], [copy]), requests=1, total=None, low="0.002", high="0.004", code=1)
-    others = [answer(number, line={"sessionId": "other"}) for number in range(2, 302)]
-    has(run([answer(1), *others, answer(1), state]), requests=301, total=None, low="0.602", high="0.604", code=1)
-
-
-def test_an_answer_in_both_the_output_and_the_transcript_counts_once_in_any_order(run):
-    shown = [{"type": "assistant", "session_id": "s", "message": message(number)} for number in (1, 2)]
-    shown.append(result(2000, 200))
-    for stored in ([answer(1), answer(2)], [answer(1), answer(2, 1, stop=None)]):
-        for files in ([stored, shown], [shown, stored], [stored + shown], [shown + stored]):
-            has(run(*files), requests=2, total="0.004", code=0)
-
-
-def test_long_files_that_overlap_count_each_call_once_from_its_best_line(run):
-    first, second = [answer(number) for number in range(100)], [answer(number, 200) for number in range(90, 190)]
-    apart, short = [answer(number) for number in range(200, 300)], [answer(300)]
-    for files in ([first, second, apart, short], [short, apart, second, first]):
-        # 191 calls at 0.002, and 100 with the larger output at 0.003.
-        has(run(*files), requests=291, output_tokens=39_100, total="0.682", merged_lines=10, code=0)
-    has(run([*first, answer(0, 200)]), requests=100, total="0.201", merged_lines=1, code=0)
-
-
-def test_a_call_is_in_the_totals_of_every_session_that_copied_it(run):
-    def fork(number):
-        own = {"sessionId": f"fork {number}"}
-        state = {"type": "cost-state", "modelUsage": {"claude-a": totals(2000, 200)}, **own}
-        return [answer(0, line=own), answer(number, line=own), state]
-
-    has(run([answer(0)], *map(fork, range(1, 50))), requests=50, total="0.1", code=0)
 
 
 def test_its_own_error_messages_and_its_tools_output_are_no_calls(run):

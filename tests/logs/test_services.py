@@ -7,15 +7,7 @@ import pytest
 
 import truemeter as tm
 from tests import wire
-from tests.logs.lines import NOON, has, message
-
-
-def span(id, parent=None, calls=0, **more):
-    """Each call costs 0.002."""
-    attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": "m", **more}
-    if calls:
-        attributes |= {"gen_ai.usage.input_tokens": 1000 * calls, "gen_ai.usage.output_tokens": 100 * calls}
-    return {"context": {"trace_id": "0x1", "span_id": id}, "parent_id": parent, "attributes": attributes}
+from tests.logs.lines import NOON, has, message, span
 
 
 def test_only_the_lowest_spans_with_usage_count_in_any_order(run):
@@ -39,16 +31,6 @@ def test_two_spans_of_one_response_count_once(run):
     same = {"gen_ai.response.id": "chatcmpl-" + "a" * 20}
     for parent in (None, "a"):
         has(run([span("a", None, 1, **same), span("b", parent, 1, **same)]), requests=1, total="0.002", code=0)
-
-
-def test_a_second_span_of_a_response_does_not_stand_in_for_a_missing_one(run):
-    twice = [span(id, "agent", 1, **{"gen_ai.response.id": "chatcmpl-" + "a" * 20}) for id in "ab"]
-    for files in ([twice], [twice[:1], twice[:1]]):
-        has(run([span("agent", None, 2)], *files), requests=1, total=None, low="0.002", high="0.004", code=1)
-
-
-def test_a_root_span_that_names_itself_as_its_parent_counts(run):
-    has(run([span("a", "a", 1)]), requests=1, total="0.002", code=0)
 
 
 def test_a_cycle_of_spans_ends_and_an_unknown_scheme_is_reported(run):

@@ -80,6 +80,11 @@ class Transcript(LogReader):
         """The session's running totals. They also hold helper calls, such as compaction, that have no line."""
         if self._answered not in (None, session):
             return NoCall.REPEAT  # a fork that has made no call yet, with the totals of the lines that it copied
+        if self._wholes:
+            # Later answers are in the totals only once a further line has them.
+            if self._wholes[1] != (whole := f"claude totals {session}"):
+                self.parents[self._wholes[1]] = whole
+            self._wholes = self._wholes[0], f"claude after {session} {line.get('modelUsage')}"
         calls = [
             LoggedCall(
                 partial(_claude.summed, self.log, model, view(totals), {"timestamp": line.get("startTime")}),

@@ -6,6 +6,7 @@ at all. The `result` line has the true totals for each model. The answers wait f
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from truemeter.adapter import (
     Json,
@@ -17,6 +18,7 @@ from truemeter.adapter import (
     Said,
     is_unique,
     text,
+    to_count,
     view,
 )
 from truemeter_adapters.logs import _claude
@@ -65,7 +67,7 @@ class Stream(LogReader):
     def read(self, line: Json) -> Said:
         kind, event = line["type"], view(line.get("event"))
         if kind == "result":
-            return self._result(line)
+            return [*self._of_other_sessions(line), *self._result(line), *self._running_totals(line)] or NoCall.REPEAT
         if kind == "system":
             self._model = text(line.get("model")) or self._model
             return NoCall.REPEAT if str(line.get("subtype")).startswith("task_") and "usage" in line else NoCall.OTHER
@@ -108,7 +110,22 @@ class Stream(LogReader):
         held, self._held = self._held, {}
         return [self._call(line) for line in held.values()]
 
-    def _result(self, line: Json) -> Said:
+    def _of_other_sessions(self, result: Json) -> list[LoggedCall]:
+        """The answers of a run that was killed before its result. This result's totals do not hold them."""
+        own = (None, result.get("session_id"))
+        others = [key for key, line in self._held.items() if own[1] and line.get("session_id") not in own]
+        return [self._call(self._held.pop(key)) for key in others]
+
+    def _running_totals(self, result: Json) -> Iterable[LoggedCall]:
+        """The whole session's totals so far. They show it when a transcript, which is preferred, lacks this run."""
+        if session := text(result.get("session_id")):
+            for model, totals in view(result.get("modelUsage")).items():
+                read = partial(_claude.summed, self.log, model, view(totals), result)
+                rank = to_count(view(totals).get("outputTokens")) or -1
+                key, whole = f"claude running {session} {model}", f"claude {session}"
+                yield LoggedCall(read, key, rank, sum_of=whole, only_checks=True, session=session)
+
+    def _result(self, line: Json) -> Sequence[LoggedCall]:
         may_be_resumed = text(line.get("session_id")) not in self._totals and _SINCE_LAST not in line
         held, totals = list(self._held.values()), self._turns_totals(line)
         overflowed, self._overflowed = self._overflowed, False
@@ -123,15 +140,14 @@ class Stream(LogReader):
         }
         # A result after a crash has zeros, and one with no `modelUsage` leaves out the subagents.
         if overflowed or any(counts[name] < 0 for counts in rest.values() for name in TOKENS):
-            return self.finish() or NoCall.REPEAT
+            return self.finish()
         self._held = {}
         least = surely_this_runs(line, by_model, rest) if may_be_resumed else rest
-        calls = [
+        return [
             call
             for model, lines in by_model.items()
             for call in self._settled(model, lines, least[model], rest[model], line)
         ]
-        return calls or NoCall.REPEAT
 
     def _turns_totals(self, line: Json) -> dict[str, Counts]:
         """For each model, what was used since the result before. `modelUsage` runs on through a session's turns."""
@@ -167,17 +183,18 @@ class Stream(LogReader):
                 # An advisor's iterations are in the totals of its own model.
                 usage = view(line["message"]["usage"]) | {"iterations": None}
                 yield self._call(line | {"message": line["message"] | {"usage": usage}})
-        if unfinished or any(rest.values()):
-            session = text(result.get("session_id"))
-            choices = [rest] if least == rest else [least, rest]
-            yield LoggedCall(
-                lambda: [each for counts in choices for each in together(self.log, model, unfinished, counts, result)],
-                f"claude result {result['uuid']} {model}" if result.get("uuid") else None,
-                requests=len(unfinished) + any(least[name] for name in INPUTS),
-                sum_of=f"claude {session}" if session else f"file {self.log.name}",
-                session=session,
-                tenant=(lines[0] if lines else result).get("tenant"),
-            )
+        session, choices = text(result.get("session_id")), [rest] if least == rest else [least, rest]
+        yield LoggedCall(
+            lambda: [each for counts in choices for each in together(self.log, model, unfinished, counts, result)],
+            f"claude result {result['uuid']} {model}" if result.get("uuid") else None,
+            len(lines),  # a copy of the result alone, which takes the answers for missing, loses even to an empty rest
+            requests=len(unfinished) + any(least[name] for name in INPUTS),
+            sum_of=f"claude {session}" if session else f"file {self.log.name}",
+            only_checks=not (unfinished or any(rest.values())),
+            last_at=unfinished[-1].get("timestamp") if unfinished else None,
+            session=session,
+            tenant=(lines[0] if lines else result).get("tenant"),
+        )
 
 
 log = LogFormat(

@@ -45,13 +45,14 @@ def _from_otlp(line: Json) -> Iterator[Json]:
         for scope in each(resource.get("scopeSpans") or resource.get("scope_spans")):
             for written in each(scope.get("spans")):
                 span = {key.replace("_", "").lower(): value for key, value in written.items()}
-                started = to_amount(span.get("starttimeunixnano"))
+                started, ended = to_amount(span.get("starttimeunixnano")), to_amount(span.get("endtimeunixnano"))
                 yield {
                     "scope": view(scope.get("scope")).get("name"),
                     "context": {"trace_id": span.get("traceid"), "span_id": span.get("spanid")},
                     "status": span.get("status"),
                     "parent_id": span.get("parentspanid"),
                     "start_time": started and int(started) / 1e9,
+                    "end_time": ended and int(ended) / 1e9,
                     "attributes": {
                         str(a.get("key")): _value(view(a.get("value"))) for a in each(span.get("attributes"))
                     },
@@ -82,6 +83,7 @@ class Spans(LogReader):
             # Two instrumentations can each make a span for one call.
             alias=f"span {id}" if is_unique(id := attributes.get("gen_ai.response.id")) else None,
             at=span.get("start_time"),
+            last_at=span.get("end_time") if _is_agent(attributes) else None,
             session=attributes.get("gen_ai.conversation.id") or attributes.get("session.id"),
             task=context.get("trace_id") and trace,
             tenant=attributes.get("tenant"),
@@ -89,6 +91,11 @@ class Spans(LogReader):
 
     def _record(self, span: Json) -> UsageRecord:
         return self.log.record(span, named=self.log.providers_in(span))
+
+
+def _is_agent(attributes: Json) -> bool:
+    kind = attributes.get("gen_ai.operation.name") or attributes.get("openinference.span.kind")
+    return kind in ("invoke_agent", "AGENT", "CHAIN")
 
 
 def _is_answered_call(span: Json) -> bool:

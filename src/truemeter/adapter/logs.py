@@ -34,12 +34,17 @@ class LoggedCall:
     """Different calls could have this key too. Unless the lines have the same time, the cost is then a range."""
     sum_of: str | None = None
     """The call only repeats, or adds up, those with this in `part_of`. It counts only if there are none of them."""
+    only_checks: bool = False
+    """The sum never counts, since it can hold calls from before this log. It only shows whether its parts lack any."""
     part_of: Sequence[str] = ()
     alias: str | None = None
-    """Of the calls that are left after `key` and `sum_of` have been applied, the first with this alias counts."""
+    """Of the calls that are left after `key` and `sum_of` have been applied, one with this alias counts. If their
+    costs differ, the cost is the range of them."""
     requests: int = 1
     at: object = None
     """When it was made, as Unix time or ISO 8601, if that is to be preferred to the record's time."""
+    last_at: object = None
+    """Where it stands for several requests: when the last was made."""
     session: object = None
     agent: object = None
     """The subagent that made it. Its conversation, and so its cache, is apart from the session's own."""

@@ -19,6 +19,7 @@ _DOUBTS = {
     "guessed_repeats": "Lines merged on a guess, since only a short id ties them to another",
     "undated_calls": "Calls with no time, which may or may not be in the period",
     "unitemized_sums": "Sums that hold more than the calls in these files",
+    "disagreeing_spans": "Spans of one response that give different costs",
 }
 _LEFT_OPEN = "The log leaves out something that sets the price, such as the region or the cached count"
 

@@ -11,15 +11,15 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
-from truemeter._base.money import EXACT, ZERO, exact_sum
+from truemeter._base.money import EXACT, ZERO
 from truemeter.logs.options import Options
-from truemeter.logs.packed import PLACE, fields_of, read_wholes, sums_of, unpack, wholes_in, with_wholes_of
+from truemeter.logs.packed import PLACE, fields_of, read_wholes, unpack, wholes_in, with_wholes_of
 from truemeter.logs.priced import Group
 from truemeter.logs.reading import Batch
-from truemeter.logs.wholes import Groups, once_each, parts_by_whole
+from truemeter.logs.wholes import Groups, excess, parts_by_whole
 from truemeter.sums import Sums
 
-Doubt = Literal["guessed_repeats", "undated_calls", "unitemized_sums"]
+Doubt = Literal["guessed_repeats", "undated_calls", "unitemized_sums", "disagreeing_spans"]
 
 
 class Share(NamedTuple):
@@ -101,63 +101,70 @@ class Calls:
         # Of two calls with one alias, one that has a total comes first, and so is the one that counts.
         groups = [(self._group_at(place), calls) for place, calls in by_place.items()]
         groups.sort(key=lambda pair: bool(pair[0].why))
-        odd = [(group, calls) for group, calls in groups if not group.is_plain]
-        self._drop_sums(odd, parts_by_whole(groups, self._parents))
-        self._drop_aliases_and_undated(odd)
+        to_check = [(group, calls) for group, calls in groups if not group.is_plain]
+        self._drop_summing_lines(to_check, parts_by_whole(groups, self._parents))
+        self._drop_aliases_and_undated(to_check)
         return [Share(self._group_at(at), calls, self._summed.get(at)) for at, calls in by_place.items() if calls]
 
-    def _drop_sums(self, groups: Groups, parts: dict[int, list[bytes]]) -> None:
-        """Take out the lines that only sum other calls."""
-        sums: list[tuple[int, bytes]] = []
-        for _, calls in groups:
+    def _drop_summing_lines(self, groups: Groups, parts: dict[int, list[bytes]]) -> None:
+        summing: list[tuple[int, bytes]] = []
+        for group, calls in groups:
             kept = []
-            for data, whole in zip(calls, fields_of(calls, "sum_of"), strict=True):
-                # A line that has replaced one of its own parts, as a copy of it, now stands for that part.
-                if whole in parts and whole not in read_wholes(wholes_in(data)):
-                    self.counts["merged_lines"] += 1
-                    sums.append((whole, data))
-                else:
+            for data, (whole, alias) in zip(calls, fields_of(calls, "sum_of", "alias"), strict=True):
+                if whole in parts and not _is_one_call(data, whole, alias, parts[whole]):
+                    self.counts["merged_lines"] += not group.only_checks
+                    summing.append((whole, data))
+                elif not group.only_checks:
                     kept.append(data)
             calls[:] = kept
-        sums.sort(key=itemgetter(0))
-        for whole, run in groupby(sums, itemgetter(0)):
-            self._doubt_the_excess([data for _, data in run], parts[whole])
+        summing.sort(key=itemgetter(0))
+        for whole, run in groupby(summing, itemgetter(0)):
+            if found := excess([data for _, data in run], parts[whole], self._group_at, self._options.by):
+                self._doubt("unitemized_sums", *found)
         for whole, group, most in self._guessed_sums:
             if whole not in parts:
                 self._doubt("guessed_repeats", group, most)
 
     def _drop_aliases_and_undated(self, groups: Groups) -> None:
-        aliases: set[int] = set()
+        cheapest: dict[int, bytes] = {}
+        for _, calls in groups:
+            for data, alias in zip(calls, fields_of(calls, "alias"), strict=True):
+                if alias:
+                    cheapest[alias] = self._cheaper(cheapest[alias], data) if alias in cheapest else data
         for group, calls in groups:
             kept = []
             for data, alias in zip(calls, fields_of(calls, "alias"), strict=True):
-                if alias in aliases:
+                if alias and cheapest[alias] is not data:
                     self.counts["merged_lines"] += 1
                 elif group.in_period:
                     kept.append(data)
                 elif group.in_period is None:
                     self._doubt("undated_calls", group, unpack(data).sums.high)
-                if alias:
-                    aliases.add(alias)
             calls[:] = kept
 
-    def _doubt_the_excess(self, sums: list[bytes], parts: list[bytes]) -> None:
-        """What is unknown of the parts is left out. That only widens the range that a larger sum gives."""
-        distinct, outputs = zip(*once_each(parts), strict=True)
-        if sum(filter(None, fields_of(sums, "output_tokens"))) <= sum(outputs):
-            return
-        # The sum holds calls that are in none of the files. Nothing says which model they used.
-        group, most = self._group_at(sums[-1]), Sums.merged(sums_of(sums)).high
-        labels = (None if by == "model" else each for by, each in zip(self._options.by, group.labels, strict=True))
-        alike = [call for call in distinct if self._group_at(call).currency == group.currency]
-        known = exact_sum(map(Decimal, filter(None, fields_of(alike, "cost"))))
-        rest = None if most is None else EXACT.subtract(most, known)
-        self._doubt("unitemized_sums", group._replace(labels=tuple(labels)), rest if rest and rest > 0 else None)
+    def _cheaper(self, earlier: bytes, later: bytes) -> bytes:
+        """Of two lines with one alias, the one that counts. One may lack what sets the price, such as a cache hit."""
+        first, second = unpack(earlier).sums.cost, unpack(later).sums.cost
+        if first is None or second is None or first == second:
+            return earlier
+        self._doubt("disagreeing_spans", self._group_at(earlier), EXACT.subtract(first, second).copy_abs())
+        return earlier if first < second else later
 
     def in_order(self, shares: list[Share]) -> Iterator[bytes]:
         """The calls of these shares, in the order of the files."""
         kept = {id(data) for share in shares for data in share.calls}
         return (data for data in self._in_order if id(data) in kept)
+
+
+def _is_one_call(line: bytes, whole: int, alias: int, parts: list[bytes]) -> bool:
+    """Whether a summing line is only another view of one of its parts.
+
+    A printed answer can replace its line in the transcript, and so be a part itself. And one instrumentation's span can
+    be around another's.
+    """
+    if whole in read_wholes(wholes_in(line)):
+        return True
+    return bool(alias) and all(each == alias for each in fields_of(parts, "alias"))
 
 
 def of_row(group: Group) -> Group:

@@ -65,7 +65,7 @@ def read_wholes(data: bytes) -> set[int]:
 
 
 def with_wholes_of(call: bytes, other: bytes) -> bytes:
-    """The call, as a part of the other's wholes too."""
+    """The call, as a part of the other's wholes too, up to a limit. Past that, a whole lacks it and is in doubt."""
     more = wholes_in(other)
     return call if more in call or len(call) + len(more) > _LONGEST else call + more
 

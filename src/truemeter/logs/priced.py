@@ -31,11 +31,14 @@ class Group(NamedTuple):
     """One for each name in `--by`."""
     currency: str
     in_period: bool | None
-    """None for a call with no time, where a period was asked for."""
+    """None where a period was asked for, and the call has no time, or stands for requests in it and outside it."""
     why: str | None = None
     """Why the calls have no total: the code of a finding, or `LEFT_OPEN`."""
     is_plain: bool = True
     """The calls only need adding up. The others are looked at one by one."""
+    offer: tuple[str | None, ...] = ()
+    """The service tier, the speed and the region."""
+    only_checks: bool = False
 
 
 _group = lru_cache(maxsize=4096)(Group)  # equal groups are then one object, which is sent between processes once
@@ -67,8 +70,9 @@ def priced(call: LoggedCall, read: Records, file: str, options: Options) -> tupl
     labels: tuple[str | None, ...] = ()
     for name in options.by:
         labels += (_group_label(name, call, usage, at, options),)
-    in_period = _in_period(at, options) if options.since or options.before else True
-    group = _group(labels, bill.currency, in_period, why, bool(in_period) and not (sum_of or alias or turn))
+    in_period = _in_period(at, to_time(call.last_at), options) if options.since or options.before else True
+    is_plain, offer = bool(in_period) and not (sum_of or alias or turn), (usage.service_tier, usage.speed, usage.region)
+    group = _group(labels, bill.currency, in_period, why, is_plain, offer, call.only_checks)
     return group, sums, pack((call.rank, int(call.guess), second, sum_of, alias, turn or 0, *sums), call.part_of)
 
 
@@ -115,6 +119,10 @@ def _written(day: date, length: int) -> str:
     return day.isoformat()[:length]
 
 
-def _in_period(at: datetime | None, options: Options) -> bool | None:
-    since, before = options.since, options.before
-    return None if at is None else (since is None or since <= at) and (before is None or at < before)
+def _in_period(first: datetime | None, last: datetime | None, options: Options) -> bool | None:
+    if first is None:
+        return None
+    since, before, last = options.since, options.before, max(first, last or first)
+    if (since and last < since) or (before and first >= before):
+        return False
+    return None if (since and first < since) or (before and last >= before) else True

@@ -24,7 +24,7 @@ _BATCH_LINES = 4096
 _WORTH_A_SUM = 32  # calls
 _MOST_WHOLES = 64  # of one call, so that endless copies in different sessions take no longer than other lines
 # A call waits for at least this many others before it is priced, since its later lines would replace it.
-# A repeat from further away is priced too, and merged later. More lines would not fit in the processor's cache.
+# A repeat from further away is priced too, and merged later. More calls would not fit in the processor's cache.
 _WAITING_CALLS = 16
 
 
