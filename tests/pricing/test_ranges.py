@@ -261,3 +261,29 @@ def test_the_floor_of_a_cut_gemini_stream_is_below_what_its_last_chunk_would_hav
     cut = tm.price(tm.normalize_stream([chunk(169)], provider="google"), card)
     whole = tm.price(tm.normalize_stream([chunk(169), chunk(79, finishReason="STOP")], provider="google"), card)
     assert (cut.low, cut.high, whole.total) == (D("0.0000169"), None, D("0.000079"))
+
+
+# 1,000 new tokens at 1 come to 0.001, and 1,000 written ones at 2 to 0.002.
+PLAIN_WRITES = {"input": 1, "output": 1, "cache_read": "0.1", "cache_write": 2, "cache_write_billing": "replacement"}
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "expected"),
+    [
+        ({}, {"cache_write_billing": "surcharge"}, (None, "0.003", "0.004")),
+        ({}, {"cache_write_ttls": ["5m"]}, (None, "0.001", None)),
+        ({"cache_write_by_ttl": {"5m": 2}}, {"cache_write_ttls": ["5m"]}, (None, "0.001", None)),
+        ({}, {"cache_write_ttls": ["1h"]}, ("0.003",) * 3),
+    ],
+)
+def test_an_alternative_with_the_same_rates_can_charge_for_writes_differently(own, other, expected):
+    record = usage(1000, write=1000, cache="additive", cache_write_by_ttl={"1h": 1000})
+    alternatives = [{"reason": "who knows", "card": PLAIN_WRITES | other}]
+    assert span(bill(record, PLAIN_WRITES | own, alternatives=alternatives)) == expected
+
+
+@pytest.mark.parametrize("write_rate", [{"cache_write": 2}, {"cache_write": None, "cache_write_multiplier": 2}])
+def test_writes_of_unknown_lifetime_have_one_range_however_the_write_rate_is_given(write_rate):
+    record = usage(1000, write=1000, cache="additive", findings=DROPPED)
+    card = PLAIN_WRITES | write_rate | {"cache_write_ttls": ["1h"], "cache_write_by_ttl": {"5m": "1.25"}}
+    assert span(bill(record, card)) == (None, "0.00225", "0.003")

@@ -62,8 +62,8 @@ def bill_of(usage: UsageRecord, card: Given, with_lines: bool) -> Bill:
     effects = _effects(own_findings) if own_findings else _NO_EFFECTS
     if usage.status != "complete":
         effects |= {Effect.MAY_BE_MORE}
-    any_lifetime = Effect.ANY_LIFETIME in effects if effects else False
-    lines, amount, saved, findings, is_open = (
+    any_lifetime = bool(effects) and Effect.ANY_LIFETIME in effects
+    lines, amount, saved, findings, is_open = (  # nearly every call is one piece, which needs no adding up
         _itemize(pieces[0], any_lifetime, with_lines)
         if len(pieces) == 1
         else _itemize_all(pieces, any_lifetime, with_lines)
@@ -141,8 +141,10 @@ def _worth_saying(doubts: list[Doubt], terms: Terms, schedule: Schedule) -> tupl
 
 
 def _itemize_all(pieces: list[Piece], any_lifetime: bool, with_lines: bool) -> _Itemized:
+    if not pieces:  # no part was billed
+        return [], ZERO, ZERO, (), False
     each = [_itemize(piece, any_lifetime, with_lines) for piece in pieces]
-    lines, amounts, savings, findings, are_open = zip(*each, strict=True) if each else [()] * 5
+    lines, amounts, savings, findings, are_open = zip(*each, strict=True)
     return [*chain(*lines)], exact_sum(amounts), exact_sum(savings), (*chain(*findings),), any(are_open)
 
 

@@ -36,6 +36,7 @@ class Priced:
 
 Schedule = dict[str, Priced]
 """By meter, such as `input`, `cache_write.1h`, `output.image` or `units.web_search`."""
+Schedules = tuple[tuple[int, Schedule], ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,7 +45,7 @@ class Terms:
 
     card: RateCard | None = None
     """The card without its other service tiers, speeds and regions. This is what a bill keeps."""
-    schedules: tuple[tuple[int, Schedule], ...] = ((0, {}),)
+    schedules: Schedules = ((0, {}),)
     """Each tier's least input and its rates, the highest tier first."""
     declared: frozenset[str] = frozenset()
     """Meters that the card has a rate for somewhere. A tier that lacks one of them leaves it unpriced."""
@@ -123,12 +124,18 @@ def _terms(card: RateCard, service_tier: str | None, speed: str | None, region: 
     )
 
     others = [(each, terms(each.card, service_tier, speed, region)) for each in card.alternatives]
-    others = [(each, other) for each, other in others if other.schedules != schedules]
+    others = [
+        (each, other) for each, other in others if other.schedules != schedules or _writes_differ(card, each.card)
+    ]
     kept["alternatives"] = tuple(each.model_copy(update={"card": other.card}) for each, other in others)
     kept["rate_sources"] = fixed({k: v for k, v in card.rate_sources.items() if split(k)[1] in ("", offer_name)})
     kept |= dict.fromkeys(("effective_from", "effective_until", "context_window", "max_output_tokens"))
     trimmed = card.model_copy(update={**kept, "aliases": (), "checksum": None})
-    contested = frozenset(meter for _, other in others for meter in _contested(schedules, other.schedules))
+    contested = frozenset(
+        meter
+        for each, other in others
+        for meter in _contested(schedules, other.schedules, _writes_differ(card, each.card))
+    )
     return Terms(
         card=trimmed.sealed() if basis.from_catalog else _unlabelled(trimmed, card),
         schedules=schedules,
@@ -152,12 +159,19 @@ def _terms(card: RateCard, service_tier: str | None, speed: str | None, region: 
 terms = lru_cache(maxsize=4096)(_terms)
 
 
-def _contested(ours: tuple[tuple[int, Schedule], ...], theirs: tuple[tuple[int, Schedule], ...]) -> set[str]:
-    def flat(schedules: tuple[tuple[int, Schedule], ...]) -> set[tuple[str, int, Decimal]]:
+def _writes_differ(one: RateCard, other: RateCard) -> bool:
+    """Whether two cards charge for writes differently even where their schedules are the same."""
+    covers_any = not one.cache_write_ttls, not other.cache_write_ttls
+    return one.cache_write_billing != other.cache_write_billing or covers_any[0] != covers_any[1]
+
+
+def _contested(ours: Schedules, theirs: Schedules, writes_differ: bool) -> set[str]:
+    def flat(schedules: Schedules) -> set[tuple[str, int, Decimal]]:
         return {(meter, least, priced.rate) for least, schedule in schedules for meter, priced in schedule.items()}
 
     meters = {meter for meter, _, _ in flat(ours) ^ flat(theirs)}
-    if all(meter.startswith(("units.", "cache_read")) and meter != "units.request" for meter in meters):
+    is_narrow = all(meter.startswith(("units.", "cache_read")) and meter != "units.request" for meter in meters)
+    if is_narrow and not writes_differ:
         return meters | ({"cache_read"} if any(meter.startswith("cache_read") for meter in meters) else set())
     # Any other difference can change how the tokens are divided, so every call is checked.
     return {meter for meter, _, _ in flat(ours) | flat(theirs)}
@@ -234,7 +248,7 @@ def _schedule(
         if meter.startswith("input") and declared.isdisjoint(("cache_read", read)):
             absent = billed_as_input("absent-billed-at-uncached-input", uncached)
             schedule[read] = Priced(uncached.rate, uncached.each, absent, finding=_NO_READ_RATE)
-    if "cache_write" in schedule:
+    if "cache_write" in schedule:  # a lifetime that the card lists has the plain write rate, unless it has its own
         covered = {f"cache_write.{lifetime}" for lifetime in basis.card.cache_write_ttls} - declared
         schedule |= dict.fromkeys(covered, schedule["cache_write"])
     return schedule

@@ -60,7 +60,7 @@ class Sums(NamedTuple):
             return cls(*tokens, 1, 1, 1)
         if (total := bill.total) is not None:
             review = 1 if bill.findings and bill.needs_review else 0
-            return cls._make((*tokens, review, 0, 0, total, bill.cache_savings, ZERO, ZERO))
+            return cls(*tokens, review, 0, 0, total, bill.cache_savings)
         high = ZERO if bill.high is None else bill.high
         return cls(*tokens, 1, 1, int(bill.high is None), None, bill.cache_savings, bill.low, high)
 

@@ -93,6 +93,7 @@ class Tally:
             self._append(call)
 
     def _append(self, call: _Call) -> None:
+        """Called under the lock, once for each call. A tally with a budget extends it."""
         self._ended.append(call)
 
     def _calls(self) -> list[_Call]:

@@ -16,7 +16,7 @@ _DATA = re.compile(rb"^data:(.*)", re.MULTILINE)
 
 def ask(body: bytes) -> bytes | None:
     """The request's body with `stream_options.include_usage` set. None if it is no stream, or asks already."""
-    # A prompt can be long, and this first search is about twice as quick as the pattern's.
+    # A prompt can be long, and `rfind` passes over text about twice as quickly as the pattern does.
     if body.rfind(b'"stream"') < 0 or not _STREAMED.search(body):
         return None
     try:

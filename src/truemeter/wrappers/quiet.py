@@ -11,7 +11,7 @@ from truemeter._stream.meter import Options, StreamMeter, normalize_stream
 from truemeter.adapter.registry import resolve
 from truemeter.errors import AdapterError, UnrecognizedPayload
 from truemeter.findings import METER_FAILED
-from truemeter.pricing import Bill, RateBook, RateCard, pricer
+from truemeter.pricing import Bill, RateBook, RateCard, price
 from truemeter.record import UsageRecord
 
 log = logging.getLogger("truemeter")
@@ -69,7 +69,7 @@ def bill_of(usage: UsageRecord | None, rates: RateCard | RateBook | None) -> Bil
     if usage is None:
         return None
     try:
-        return pricer.bill_of(usage, rates, True)
+        return price(usage, rates)
     except Exception:  # the attempt must still be reported, at an unknown cost
         log.exception("truemeter could not price a call")
         return Bill(total=None, low=ZERO, high=None, currency="USD", lines=(), cache_savings=None, rates=RateBook())

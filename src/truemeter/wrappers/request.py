@@ -23,7 +23,7 @@ _FORM_MODEL = re.compile(rb'name="model"\r\n(?:[^\r\n]+\r\n){0,3}\r\n([^\r\n]{1,
 Target = tuple[str, int | None, str]
 """The host, the port and the path. The path has no query, and is still percent-encoded."""
 
-_provider = lru_cache(maxsize=256)(Provider)
+_provider = lru_cache(maxsize=256)(Provider)  # finding one again is quicker than making it
 
 
 class Route(NamedTuple):
@@ -39,7 +39,7 @@ def route_of(library: str, own: Sequence[Watcher], target: Target) -> Route | No
     """Where a POST goes. None for other traffic, of which nothing more is read."""
     if not (watchers := listening(own)):
         return None
-    provider, path = provider_at(watchers, target), target[2]
+    provider, (_, _, path) = provider_at(watchers, target), target
     # A provider may serve a format that its adapter lacks. Such a call is then an unknown cost, and is not missed.
     if provider and (billed_anywhere(path) or provider.adapter.billed(path)):
         return Route(library, target, provider, watchers)

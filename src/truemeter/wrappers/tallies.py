@@ -108,7 +108,7 @@ class Run(Tally, Block[tuple[Watcher, ...], Tally]):
         self._keep(_Call(attempt.usage, attempt.bill, attempt))  # `add` would price it a second time
 
     def _append(self, call: _Call) -> None:
-        self._ended.append(call)
+        super()._append(call)
         if self.budget is not None and (bill := call.bill):
             high = _NO_BOUND if bill.high is None else bill.high
             self._at_most[bill.currency] = EXACT.add(self._at_most.get(bill.currency, ZERO), high)

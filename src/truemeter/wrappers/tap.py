@@ -34,6 +34,7 @@ class _Previous:
     def __init__(self, tap: "Tap") -> None:
         self.tap, self.task_id = weakref.ref(tap), tap.task_id
         self.completed = False
+        """Nothing retries a request that has completed, so the next one's headers need not be read for that."""
         self.failed: int | None = None
         """The request's fingerprint, once it has failed."""
 
@@ -73,7 +74,7 @@ def _current() -> object:
 class Tap:
     def __init__(self, route: Route, request: Request, may_change: bool) -> None:
         self._library, self._target, (adapter, region, via), self._watchers = route
-        self._path = self._target[2]
+        _, _, self._path = self._target
         self._sender: object = None
         """The asyncio task, or else the thread, that is waiting for the response's head."""
         self._request, self._scope = request, scope.get()
@@ -210,7 +211,7 @@ class Tap:
             if at and any(same_callback(earlier, watcher) for earlier in self._watchers[:at]):
                 continue
             try:
-                result = watcher.on_attempt(self._at_rates(attempt, watcher) if at else attempt)
+                result = watcher.on_attempt(self._at_rates(attempt, watcher))
                 if result is not None and inspect.isawaitable(result):
                     pending.append(result)
             except Exception:  # noqa: BLE001 - logged; raising would fail or repeat a paid call

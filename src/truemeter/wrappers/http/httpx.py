@@ -73,7 +73,7 @@ class _Headers:
 
     def get(self, name: str) -> str | None:
         wanted = name.encode()
-        for _, lowered, value in self._raw:
+        for _, lowered, value in reversed(self._raw):  # of a repeated header, the last
             if lowered == wanted:
                 return value.decode("latin-1")
         return None
