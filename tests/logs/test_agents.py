@@ -1,5 +1,7 @@
 """Codex, Gemini CLI and opencode, in what their fixtures do not show: older releases and runs that went wrong."""
 
+from itertools import permutations
+
 from tests.logs.lines import NOON, has
 
 
@@ -56,14 +58,44 @@ def test_a_label_of_the_users_own_is_the_provider_until_one_is_given(run):
         assert run(lines, options=["--by", "provider", *options])["groups"][0]["provider"] == provider
 
 
-def test_codex_exec_is_a_running_total_that_its_rollout_replaces(run):
-    def turn(total):
-        return [{"type": "thread.started", "thread_id": "a"}, {"type": "turn.completed", "usage": usage(total)}]
+SEARCH = {"type": "item.completed", "item": {"type": "web_search"}}
 
+
+def turn(total, *items):
+    begun = [{"type": "thread.started", "thread_id": "a"}, {"type": "turn.started"}]
+    return [*begun, *items, {"type": "turn.completed", "usage": usage(total)}]
+
+
+def test_codex_exec_is_a_running_total_that_its_rollout_replaces(run):
     has(run(turn(3), turn(1)), total="0.006")
-    has(run([*turn(3), *turn(1)]), total="0.008")
     has(run(turn(1), [*start("a"), counted(1)]), requests=1, total="0.002", code=0)
     has(run([*turn(1), {"type": "turn.started"}, {"type": "turn.failed"}]), low="0.002", high=None, code=1)
+
+
+def test_codex_exec_joined_to_its_copy_counts_once(run):
+    has(run([*turn(1), *turn(2)] * 2), total="0.004", code=0)
+    has(run([*turn(1, SEARCH), *turn(1, SEARCH), *turn(2)]), total="0.014", code=0)
+    has(run([*turn(1), {"type": "turn.started"}, {"type": "turn.failed"}, *turn(1)]), low="0.002", high=None)
+
+
+def test_codex_exec_totals_that_fall_began_again_or_are_out_of_order(run):
+    has(run([*turn(3), *turn(1)]), total=None, low="0.006", high="0.008", guessed_repeats=1)
+    has(run([*turn(3), *turn(1), *turn(4)]), total=None, low="0.008", high="0.014")
+    has(run([*turn(2), *turn(1)], [*start("a"), counted(1), counted(2)]), total="0.004", code=0)
+
+
+def test_a_codex_forks_copied_calls_are_parts_of_the_parent_and_its_own_are_not(run):
+    own = counted(2, at="2026-12-01T12:00:05Z")
+    fork = [start("b", forked_from_id="a")[0], *start("a"), counted(1), own]
+    has(run(turn(1), fork), requests=2, total="0.004", code=0)
+    has(run(turn(2), fork), total=None, low="0.004", high="0.006")  # the parent went on after the fork
+
+
+def test_a_codex_parent_that_is_joined_after_its_fork_is_no_copy(run):
+    parent = [*start("a"), counted(1)]
+    joined = [*start("b", forked_from_id="a"), counted(2), *parent]
+    has(run(joined, turn(1)), requests=2, total="0.004", code=0)
+    has(run(joined, parent), requests=2, total="0.004", code=0)
 
 
 def gemini(id, **more):
@@ -99,6 +131,44 @@ def test_each_step_of_an_opencode_message_is_a_request(run):
     steps = [step | {"tokens": opencode()["tokens"]} for step in steps]
     has(run([{"info": opencode(), "parts": steps}], [opencode()], steps), requests=2, total="0.004", code=0)
     has(run([opencode()], steps), low="0.002", high="0.004", code=1)
+
+
+def exported(*outputs, session="s", created=1796126400000, id_after=0):
+    """A message with a step for each output count. Its id is made `id_after` milliseconds after the message."""
+    id = f"msg_{(created + id_after) % 2**36:09x}001{session}"
+    names = {"sessionID": session, "messageID": id, "type": "step-finish"}
+    steps = [
+        {"id": f"{id} {index}", **names, "tokens": opencode(output=output)["tokens"]}
+        for index, output in enumerate(outputs)
+    ]
+    info = opencode(id, output=outputs[-1]) | {"sessionID": session, "time": {"created": created}}
+    return {"info": info, "parts": steps}
+
+
+def test_an_opencode_forks_copy_counts_once_and_under_the_originals_session(run):
+    copy = exported(100, 100, session="f", id_after=60_000)
+    fork = [copy, exported(300, session="f", created=1796126470000)]
+    other_fork = [exported(100, 100, session="g", id_after=90_000)]
+    for files in permutations([[exported(100, 100)], fork, other_fork, copy["parts"]]):
+        report = run(*files, options=["--by", "session"])
+        rows = {row["session"]: (row["requests"], row["total"]) for row in report["groups"]}
+        assert rows == {"s": (2, "0.004"), "f": (1, "0.004")}
+    has(run(fork, other_fork), requests=3, total="0.008", code=0)
+
+
+def test_equal_opencode_calls_in_parallel_sessions_are_no_copies(run):
+    has(run([exported(100), exported(100, session="t")]), requests=2, total="0.004", code=0)
+
+
+def test_an_older_opencode_export_loses_no_step(run):
+    for files in permutations([[exported(100, 300)], [exported(100)], [exported(100)["info"]]]):
+        has(run(*files), requests=2, total="0.006", code=0)
+
+
+def test_a_step_that_only_opencode_run_shows_gives_a_range(run):
+    steps = exported(100, 100, 100)["parts"]
+    for files in permutations([[exported(100, 100)], steps]):
+        has(run(*files), total=None, low="0.004", high="0.006")
 
 
 def test_an_opencode_message_with_no_counts_is_unknown_if_it_was_cut_off(run):

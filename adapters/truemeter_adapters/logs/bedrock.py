@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path
 
 from truemeter.adapter import (
     Json,
+    Log,
     LogFormat,
     LoggedCall,
     LogReader,
@@ -39,14 +40,21 @@ def _claims(line: Json) -> bool:
 class Bedrock(LogReader):
     usage_keys = frozenset({"input", "output", "events", "modelInput", "modelOutput", *_COUNTS})
 
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._job = f"bedrock job {Path(log.name).parent.resolve()}"
+
     def read(self, line: Json) -> Said:
-        job = f"bedrock job {PurePath(self.log.name).parent}"
+        job = self._job
         if "modelInput" in line:
             if line.get("modelOutput") is None:
                 return NoCall.UNBILLED
             id = view(line["modelOutput"]).get("id")
             read = partial(self._batch_result, line["modelOutput"])
-            return LoggedCall(read, f"bedrock {id}" if is_unique(id) else None, part_of=(job,))
+            if is_unique(id):
+                return LoggedCall(read, f"bedrock {id}", part_of=(job,))
+            # The user chooses the `recordId`, so a job that is run again can give the very same line as a copy does.
+            return LoggedCall(read, f"bedrock {line}", guess=True, part_of=(job,))
         if "processedRecordCount" in line:
             # A manifest has no id. One with the same counts is a copy, or else of the same job run again.
             key = f"{job} {[line.get(name) for name in ('processedRecordCount', *_COUNTS)]}"

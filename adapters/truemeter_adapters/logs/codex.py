@@ -5,6 +5,7 @@ A call's counts come in a `token_count` event, beside the thread's running total
 copies its parent's lines with new times. So a call is known by its turn and by the thread's totals after it.
 """
 
+from datetime import datetime, timedelta
 from functools import partial
 
 from truemeter.adapter import (
@@ -31,6 +32,8 @@ _COUNTS = (
     "reasoning_output_tokens",
 )
 _TIERS = {"fast": "priority", "standard": "default"}
+# Nothing marks the end of a fork's copy, but it is written at once, and a call of the fork's own takes longer.
+_TIME_TO_COPY = timedelta(seconds=1)
 
 
 def _counts(usage: object) -> dict[str, int]:
@@ -43,6 +46,9 @@ class Rollout(LogReader):
 
     _session: str | None = None
     _parent: str | None = None
+    """The thread whose lines may follow as a copy. Once there has been a call, it is too late for that."""
+    _copy: tuple[str, datetime] | None = None
+    """The thread whose lines this one has copied, and when."""
     _turn: str | None = None
     _provider: str | None = None
     _model: str | None = None
@@ -63,7 +69,7 @@ class Rollout(LogReader):
             self._recorded = _counts(payload.get("usage"))
             return self._call(payload.get("usage"), _counts(payload.get("thread_token_usage")), line)
         if kind == "session_meta":
-            self._begin(payload)
+            self._begin(payload, to_time(line.get("timestamp")))
         elif kind == "turn_context":
             self._model, self._turn = text(payload.get("model")), text(payload.get("turn_id")) or self._turn
         elif kind == "thread_settings_applied":
@@ -74,12 +80,14 @@ class Rollout(LogReader):
             self._searches += 1
         return NoCall.OTHER
 
-    def _begin(self, meta: Json) -> None:
+    def _begin(self, meta: Json, at: datetime | None) -> None:
         # A fork's copy of its parent's lines starts with the parent's own `session_meta`.
         if self._parent is None or meta.get("id") != self._parent:
             self._session, self._provider = text(meta.get("id")), text(meta.get("model_provider"))
-            self._totals = self._recorded = self._tier = self._model = None
+            self._totals = self._recorded = self._tier = self._model = self._copy = None
             self._restarts = 0
+        elif at and not self._copy:
+            self._copy = self._parent, at
         self._parent = text(meta.get("forked_from_id"))
         self._turn = self._parent or text(meta.get("id"))  # releases with no turn ids have only the first ancestor's
 
@@ -104,6 +112,10 @@ class Rollout(LogReader):
 
     def _call(self, usage: object, totals: dict[str, int], line: Json, *, is_sum: bool = False) -> LoggedCall:
         payload, at, searches, self._searches = line["payload"], to_time(line.get("timestamp")), self._searches, 0
+        self._parent = None
+        threads = [self._session]
+        if self._copy and at and at - self._copy[1] <= _TIME_TO_COPY:
+            threads.append(self._copy[0])
         given = {
             # The id may be only a label in the user's config, such as `my-proxy`.
             "named": [self._provider, self.log.provider],
@@ -115,7 +127,7 @@ class Rollout(LogReader):
             partial(self._record, usage, given, searches, is_sum=is_sum),
             f"codex {self._turn or self.log.name} {self._restarts} {totals or at} {_counts(usage)}",
             -at.timestamp() if at else 0,  # the original is earlier than a fork's copy
-            part_of=(f"codex {self._session}",),
+            part_of=tuple(f"codex {thread}" for thread in threads),
             session=self._session,
         )
 

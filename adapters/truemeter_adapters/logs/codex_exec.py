@@ -1,6 +1,8 @@
 """What `codex exec --json` prints. It names no model and no time, and a turn's usage is the thread's running total."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from truemeter.adapter import (
@@ -21,43 +23,68 @@ from truemeter.adapter import (
 _KINDS = ("thread.started", "turn.started", "turn.completed", "turn.failed", "item.started", "item.completed")
 
 
+@dataclass(slots=True)
+class _Thread:
+    runs: list[tuple[int, Json, int]] = field(default_factory=list)
+    """The input count, totals and searches at the end of each stretch in which the totals did not fall."""
+    seen: set[str] = field(default_factory=set)
+    """Totals that come a second time are from a copy of the log."""
+    searches: int = 0
+    turn_searches: int = 0
+    unfinished: int = 0
+    """The turns that have begun since the latest totals."""
+
+    def complete(self, usage: Json, sent: int) -> Said:
+        if str(usage) in self.seen:
+            self.searches -= self.turn_searches
+            self.unfinished -= 1
+            return NoCall.REPEAT
+        self.seen.add(str(usage))
+        self.unfinished = 0
+        grows = bool(self.runs) and sent >= self.runs[-1][0]
+        if grows:
+            self.runs.pop()
+        self.runs.append((sent, usage, self.searches))
+        return NoCall.REPEAT if grows else []
+
+
 class Exec(LogReader):
     usage_keys = frozenset({"usage"})
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self._thread: str | None = None
-        self._runs: dict[str | None, tuple[int, int]] = {}
-        """For each thread: how often its totals began again, and its latest input count."""
-        self._searches: dict[str | None, int] = {}
-        self._unfinished: dict[str | None, None] = {}
+        self._id: str | None = None
+        self._threads: defaultdict[str | None, _Thread] = defaultdict(_Thread)
 
     def read(self, line: Json) -> Said:
-        kind, thread = line["type"], self._thread
+        kind = line["type"]
         if kind == "thread.started":
-            self._thread = text(line.get("thread_id"))
-        elif kind == "turn.started":
-            self._unfinished[thread] = None
+            self._id = text(line.get("thread_id"))
+        thread = self._threads[self._id]
+        if kind == "turn.started":
+            thread.unfinished += 1
+            thread.turn_searches = 0
         elif kind == "item.completed" and (item := view(line.get("item"))).get("type") == "web_search":
             is_charged = view(item.get("action")).get("type") in ("search", None)
-            self._searches[thread] = self._searches.get(thread, 0) + is_charged
+            thread.searches += is_charged
+            thread.turn_searches += is_charged
         elif kind == "turn.completed" and (sent := to_count(view(line.get("usage")).get("input_tokens"))) is not None:
-            self._unfinished.pop(thread, None)
-            restarts, earlier = self._runs.get(thread, (0, 0))
-            self._runs[thread] = restarts + (sent < earlier), sent
-            return self._call(thread, line["usage"], self._runs[thread][0], sent)
+            return thread.complete(line["usage"], sent)
         return NoCall.OTHER
 
     def finish(self) -> Sequence[LoggedCall]:
-        """A turn that failed or was cut off may have made calls, and has no usage."""
-        return [self._call(thread, None, "unfinished", 0) for thread in self._unfinished]
+        return [call for id, thread in self._threads.items() for call in self._calls(id, thread)]
 
-    def _call(self, thread: str | None, usage: Json | None, run: object, rank: int) -> LoggedCall:
-        read = partial(self._record, usage, self._searches.get(thread) if usage else None)
-        key = f"codex exec {thread or self.log.name} {run}"
-        return LoggedCall(read, key, rank, sum_of=thread and f"codex {thread}", session=thread)
+    def _calls(self, id: str | None, thread: _Thread) -> Iterator[LoggedCall]:
+        key = f"codex exec {id or self.log.name}"
+        call = partial(LoggedCall, sum_of=id and f"codex {id}", session=id)
+        # Totals that fall have begun again, or else the runs were joined in another order and the largest has them all.
+        for sent, usage, searches in thread.runs:
+            yield call(partial(self._record, usage, searches), key, sent, guess=len(thread.runs) > 1)
+        if thread.unfinished > 0:  # a turn that failed or was cut off may have made calls, and has no usage
+            yield call(partial(self._record, None, 0), f"{key} unfinished")
 
-    def _record(self, usage: Json | None, searches: int | None) -> UsageRecord:
+    def _record(self, usage: Json | None, searches: int) -> UsageRecord:
         payload = {"total_token_usage": usage} if usage else {"error": {"type": "turn-unfinished"}}
         record = self.log.record(payload, implied="openai", via="codex")
         return flagged(record, units={"web_search": searches}) if searches else record

@@ -1,9 +1,12 @@
 """opencode's database, its `export`, its `run --format json`, and the JSON files that older releases kept.
 
 Each request is a `step-finish` part of a message. The message names the model, and repeats the tokens of its last step.
-Both are written again at each change.
+Both are written again at each change, and a fork copies them with new ids. So a step is known by its message's time and
+model, and by its own tokens.
 """
 
+import re
+from collections.abc import Sequence
 from functools import partial
 
 from truemeter.adapter import (
@@ -34,6 +37,9 @@ _MESSAGES = """
 """
 # No release was seen to fill this table. Should one do so, its token counts are reported as unknown.
 _NEWER_MESSAGES = "select json_object('type', type, 'data', json(data)) from session_message"
+_ID_TIME = re.compile(r"msg_([0-9a-f]{9})")  # Unix milliseconds, of which only the lowest 36 bits fit
+_ID_PERIOD = 2**36
+_SAME_MOMENT = 100  # milliseconds
 
 
 def _claims(line: Json) -> bool:
@@ -48,14 +54,25 @@ def _is_step(part: Json) -> bool:
     return part.get("type") == "step-finish" and "tokens" in part
 
 
+def _counts(step: Json) -> list[object]:
+    tokens = view(step.get("tokens"))
+    cache = view(tokens.get("cache"))
+    return [tokens.get("input"), tokens.get("output"), tokens.get("reasoning"), cache.get("read"), cache.get("write")]
+
+
+def _may_be_a_copy(id: str | None, created: int) -> bool:
+    """An id holds the time when it was made, which for a copy is the time of the fork."""
+    found = _ID_TIME.match(id or "")
+    return not found or abs(int(found[1], 16) - created % _ID_PERIOD) > _SAME_MOMENT
+
+
 class Opencode(LogReader):
     usage_keys = frozenset({"tokens", "info", "part", "parts", "messages"})
 
     def read(self, line: Json) -> Said:
         if _is_step(part := view(line.get("part")) or line):
-            call = self._call(part, {"time": {"created": line.get("timestamp")}, **part}, part.get("id"), rank=0)
-            call.sum_of = f"opencode {part.get('messageID')}"
-            return call
+            info = {"time": {"created": line.get("timestamp")}, **part}
+            return self._call(part, info, part.get("id"), sum_of=f"opencode {part.get('messageID')}")
         messages = each(line.get("messages")) or [line]
         calls = [call for each_one in messages for call in self._message(each_one)]
         if calls or "projectID" in line:  # a session has the sums of its messages
@@ -73,18 +90,25 @@ class Opencode(LogReader):
             is_cut = view(info.get("error")).get("name") == "MessageAbortedError" or "completed" not in view(
                 info.get("time")
             )
-            return [self._call({}, info, info.get("id"), rank=0)] if is_cut else []
-        *earlier, last = steps or [info]
-        # The last step takes the message's id, so that it merges with a copy of the message that has no parts.
-        calls = [*(self._call(step, info, step.get("id"), rank=1) for step in earlier)]
-        calls.append(self._call(last, info, info.get("id"), rank=1))
-        for call in calls:
-            call.part_of = (f"opencode {info.get('id')}",)
-        return calls
+            return [self._call({}, info, info.get("id"), sum_of=f"opencode {info.get('id')}")] if is_cut else []
+        counts = [_counts(step) for step in steps or [info]]
+        # Steps with equal counts are numbered. A message that comes without its parts is the first of them.
+        names = (f"{own} {counts[:index].count(own)}" for index, own in enumerate(counts))
+        return [self._step(step, info, name) for step, name in zip(steps or [info], names, strict=True)]
 
-    def _call(self, step: Json, info: Json, id: object, *, rank: int) -> LoggedCall:
-        read = partial(self._record, step.get("tokens"), info)
-        return LoggedCall(read, f"opencode {id}" if id else None, rank, session=info.get("sessionID"))
+    def _step(self, step: Json, info: Json, name: str) -> LoggedCall:
+        id, created = text(info.get("id")), view(info.get("time")).get("created")
+        message, content = f"opencode {id}", f"opencode {created} {info.get('modelID')} {name}"
+        if type(created) is int and _may_be_a_copy(id, created):
+            return self._call(step, info, content, sum_of=content, part_of=(message,))
+        # Originals keep their ids, since parallel sessions can make equal calls in one millisecond.
+        return self._call(step, info, id and f"{id} {name}", part_of=(message, content))
+
+    def _call(
+        self, step: Json, info: Json, id: object, *, sum_of: str | None = None, part_of: Sequence[str] = ()
+    ) -> LoggedCall:
+        read, key = partial(self._record, step.get("tokens"), info), f"opencode {id}" if id else None
+        return LoggedCall(read, key, sum_of=sum_of, part_of=part_of, session=info.get("sessionID"))
 
     def _record(self, tokens: object, info: Json) -> UsageRecord:
         named = text(info.get("providerID"))
