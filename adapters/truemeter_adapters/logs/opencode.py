@@ -91,10 +91,13 @@ class Opencode(LogReader):
                 info.get("time")
             )
             return [self._call({}, info, info.get("id"), sum_of=f"opencode {info.get('id')}")] if is_cut else []
-        counts = [_counts(step) for step in steps or [info]]
-        # Steps with equal counts are numbered. A message that comes without its parts is the first of them.
-        names = (f"{own} {counts[:index].count(own)}" for index, own in enumerate(counts))
-        return [self._step(step, info, name) for step, name in zip(steps or [info], names, strict=True)]
+        calls, seen = [], dict[str, int]()
+        for step in steps or [info]:
+            # Steps with equal counts are numbered. A message that comes without its parts is the first of them.
+            counts = str(_counts(step))
+            seen[counts] = seen.get(counts, 0) + 1
+            calls.append(self._step(step, info, f"{counts} {seen[counts]}"))
+        return calls
 
     def _step(self, step: Json, info: Json, name: str) -> LoggedCall:
         id, created = text(info.get("id")), view(info.get("time")).get("created")
