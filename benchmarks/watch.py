@@ -2,6 +2,7 @@
 
 Each client's lowest layer answers from memory, so that the network's noise does not hide the difference. Bare and
 watched rounds alternate. Each call is timed by itself and the median counts, so a busy machine matters little.
+A tally makes its bills when it is read, so that time is shared out among its calls.
 """
 
 import asyncio
@@ -131,7 +132,12 @@ async def compare(name, bare, watched=None, block=nullcontext, counted=True):
                     if inspect.isawaitable(result := call()):
                         await result
                     taken.append((time.perf_counter() - start) * 1e6)
-        assert run is None or (run.calls, run.total is None) == (CALLS * counted, False)
+        if run and counted:
+            start = time.perf_counter()
+            assert run.total is not None
+            reading = (time.perf_counter() - start) * 1e6 / CALLS
+            taken[-CALLS:] = [each + reading for each in taken[-CALLS:]]
+        assert run is None or run.calls == CALLS * counted
     base, added = median(times[0]), median(map(operator.sub, times[1], times[0]))
     print(f"{name:44} bare {base:7.0f} µs   adds {added:6.1f} µs   {1 + added / base:.2f}x")
 

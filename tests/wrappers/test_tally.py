@@ -111,6 +111,18 @@ def test_each_watcher_has_its_own_rates_and_a_record_added_by_hand_counts_agains
             chat(server, client)
 
 
+def test_every_reader_gets_each_bill_whenever_the_tallies_are_read(server, attempts):
+    hosts = {server.url: "openai"}
+    with tm.watch_all(attempts.append, hosts=hosts, rates=CARD), tally(server) as outer, tally(server) as inner:
+        chat(server)
+        assert inner.total == COST
+        chat(server)
+        assert [attempt.bill.total for attempt in inner.attempts] == [COST] * 2
+        chat(server)
+    assert (inner.total, outer.total) == (3 * COST, 3 * COST)
+    assert list(outer.attempts) == list(inner.attempts) == attempts
+
+
 def test_no_request_follows_costs_in_two_currencies(server):
     euros = tm.RateCard(model="gpt-4o-mini", input="1", cache_read="1", output="1", currency="EUR")
     server.replies.append(json_reply(CHAT | {"model": "gpt-4o-mini"}))

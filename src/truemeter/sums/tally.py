@@ -96,16 +96,20 @@ class Tally:
         """Called under the lock, once for each call. A tally with a budget extends it."""
         self._ended.append(call)
 
+    def _ended_since(self, start: int) -> list[_Call]:
+        """Called under the lock. A tally that prices its calls late does so here."""
+        return self._ended[start:]
+
     def _calls(self) -> list[_Call]:
         with self._lock:
-            ended, in_flight = list(self._ended), list(self._open.values())
+            ended, in_flight = self._ended_since(0), list(self._open.values())
         return ended + [self._priced(so_far()) for so_far in in_flight]
 
     def sums(self) -> dict[str, Sums]:
         """The sums in each currency."""
         with self._lock:
             # Adding up waits until someone reads, which keeps it out of the time that a watched call takes.
-            fresh = self._ended[self._summed :]
+            fresh = self._ended_since(self._summed)
             self._summed += len(fresh)
             sums = self._sums = _added(self._sums, fresh)
             in_flight = list(self._open.values())

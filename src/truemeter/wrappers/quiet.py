@@ -5,10 +5,12 @@ from typing import Unpack
 
 from truemeter._base.jsontext import parse_json
 from truemeter._base.money import ZERO
+from truemeter._base.stored import assemble
 from truemeter._normalize.build import with_findings
 from truemeter._normalize.response import normalize
 from truemeter._stream.meter import Options, StreamMeter, normalize_stream
 from truemeter.adapter.registry import resolve
+from truemeter.attempt import Attempt
 from truemeter.errors import AdapterError, UnrecognizedPayload
 from truemeter.findings import METER_FAILED
 from truemeter.pricing import Bill, RateBook, RateCard, price
@@ -73,6 +75,10 @@ def bill_of(usage: UsageRecord | None, rates: RateCard | RateBook | None) -> Bil
     except Exception:  # the attempt must still be reported, at an unknown cost
         log.exception("truemeter could not price a call")
         return Bill(total=None, low=ZERO, high=None, currency="USD", lines=(), cache_savings=None, rates=RateBook())
+
+
+def priced(attempt: Attempt, rates: RateCard | RateBook | None) -> Attempt:
+    return assemble(Attempt, vars(attempt) | {"bill": bill_of(attempt.usage, rates)})
 
 
 def _nothing(provider: object, options: Options) -> UsageRecord:

@@ -17,6 +17,7 @@ from truemeter.sums.tally import Tally, _Call
 from truemeter.wrappers import http, refusals, threads
 from truemeter.wrappers.blocks import Block
 from truemeter.wrappers.hooks import Patches
+from truemeter.wrappers.quiet import priced
 from truemeter.wrappers.tasks import label
 from truemeter.wrappers.watchers import Watcher, everywhere, read_hosts, tallies
 
@@ -91,7 +92,8 @@ class Run(Tally, Block[tuple[Watcher, ...], Tally]):
     def _opened(self) -> Iterator[tuple[tuple[Watcher, ...], Tally]]:
         outer = tuple(watcher for watcher in tallies.get() if not watcher.closed)
         rates = next((each.rates for each in (self._watcher, *outer) if each.rates is not None), None)
-        watcher = replace(self._watcher, rates=rates)
+        # A budget needs each bill at once, and an outer tally's rates are known only while the block is open.
+        watcher = replace(self._watcher, rates=rates, prices_later=self.budget is None and rates is self._rates)
         _patches.hold()
         try:
             yield (watcher, *outer), self
@@ -112,6 +114,15 @@ class Run(Tally, Block[tuple[Watcher, ...], Tally]):
         if self.budget is not None and (bill := call.bill):
             high = _NO_BOUND if bill.high is None else bill.high
             self._at_most[bill.currency] = EXACT.add(self._at_most.get(bill.currency, ZERO), high)
+
+    def _ended_since(self, start: int) -> list[_Call]:
+        """Bills wait until someone reads. That keeps them out of the call's time, and in a row they are quicker."""
+        calls = super()._ended_since(start)
+        for index, (usage, bill, attempt) in enumerate(calls):
+            if usage and attempt and bill is None:
+                billed = priced(attempt, self._rates)
+                calls[index] = self._ended[start + index] = _Call(usage, billed.bill, billed)
+        return calls
 
     def _admit(self) -> None:
         """Raise if the budget allows no more requests. Calls in flight have no known cost yet, and are left out."""

@@ -20,7 +20,7 @@ from truemeter.adapter.registry import layer_headers
 from truemeter.attempt import Attempt, Outcome, new_id
 from truemeter.wrappers import delivery, include_usage
 from truemeter.wrappers.exchange import Exchange
-from truemeter.wrappers.quiet import bill_of, log
+from truemeter.wrappers.quiet import bill_of, log, priced
 from truemeter.wrappers.request import Headers, Request, Route, Target, about_path, route_of
 from truemeter.wrappers.tasks import scope
 from truemeter.wrappers.watchers import Watcher, same_callback
@@ -228,17 +228,17 @@ class Tap:
 
     def _so_far(self, watcher: Watcher) -> Attempt:
         """The attempt as it would be if it ended now."""
-        return self._at_rates(self._attempt("cancelled"), watcher)
+        return priced(self._attempt("cancelled"), watcher.rates)
 
     def _at_rates(self, attempt: Attempt, watcher: Watcher) -> Attempt:
         """An attempt is priced at the first watcher's rates, and again for each watcher that has others."""
-        if watcher.rates is self._watchers[0].rates:
-            return attempt
-        return attempt.model_copy(update={"bill": bill_of(attempt.usage, watcher.rates)})
+        fits = watcher.rates is self._watchers[0].rates if attempt.bill else watcher.prices_later
+        return attempt if fits else priced(attempt, watcher.rates)
 
     def _attempt(self, ended: BaseException | Outcome) -> Attempt:
         outcome, usage, request_id, status_code = self._exchange.finish(ended)
         tenant, application = self._labels()
+        first = self._watchers[0]
         fields = {
             "schema_version": 1,
             "attempt_id": self._id,
@@ -246,7 +246,7 @@ class Tap:
             "provider": self._provider,
             "outcome": outcome,
             "usage": usage,
-            "bill": bill_of(usage, self._watchers[0].rates),
+            "bill": None if first.prices_later else bill_of(usage, first.rates),
             "started_at": self._started,
             "request_id": request_id,
             "status_code": status_code,

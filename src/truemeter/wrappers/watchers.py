@@ -44,6 +44,8 @@ class Watcher:
     """Called before a request is sent. It raises `BudgetExceeded` to stop it."""
     on_open: Callable[[str, Callable[[], Attempt]], None] | None = None
     """Called as a request is sent, with the attempt's id and a function that gives the attempt so far."""
+    prices_later: bool = False
+    """It takes an attempt that has no bill yet."""
     closed: bool = False
 
     def __post_init__(self) -> None:
