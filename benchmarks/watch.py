@@ -134,10 +134,10 @@ async def compare(name, bare, watched=None, block=nullcontext, counted=True):
                     taken.append((time.perf_counter() - start) * 1e6)
         if run and counted:
             start = time.perf_counter()
-            assert run.total is not None
+            run.sums()
             reading = (time.perf_counter() - start) * 1e6 / CALLS
             taken[-CALLS:] = [each + reading for each in taken[-CALLS:]]
-        assert run is None or run.calls == CALLS * counted
+        assert run is None or (run.calls, run.total is None) == (CALLS * counted, False)
     base, added = median(times[0]), median(map(operator.sub, times[1], times[0]))
     print(f"{name:44} bare {base:7.0f} µs   adds {added:6.1f} µs   {1 + added / base:.2f}x")
 

@@ -63,7 +63,10 @@ class Counts(Stored):
         if total is None:
             return None
         if self.cache_convention == "additive":
-            total += (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+            if read := self.cache_read_tokens:
+                total += read
+            if write := self.cache_write_tokens:
+                total += write
         return total + self.tool_input_tokens if self.tool_input_tokens else total
 
     @computed_field  # type: ignore[prop-decorator]
@@ -74,9 +77,12 @@ class Counts(Stored):
         if fresh is None:
             return None
         if self.cache_convention == "included":
-            read, write = self.cache_read_tokens or 0, self.cache_write_tokens or 0
-            # Reads and writes that cannot both fit are the same tokens counted twice.
-            fresh -= read + write if read + write <= fresh else max(read, write)
+            read, write = self.cache_read_tokens, self.cache_write_tokens
+            if read and write:
+                # Reads and writes that cannot both fit are the same tokens counted twice.
+                fresh -= read + write if read + write <= fresh else max(read, write)
+            elif cached := read or write:
+                fresh -= cached
             if fresh < 0:
                 return None
         return fresh + self.tool_input_tokens if self.tool_input_tokens else fresh

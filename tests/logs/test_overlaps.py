@@ -23,16 +23,15 @@ def in_any_order(run, *files, options=(), **wanted):
 
 
 def test_a_repeat_does_not_stand_in_for_a_call_that_only_the_totals_show(run):
-    state = {"type": "cost-state", "sessionId": "s", "modelUsage": {"claude-a": totals(2000, 200)}}
+    ended = state(2000, 200)
     copy = answer(1, line={"agentId": "a", "isSidechain": True})
-    has(run([answer(1), state], [copy]), requests=1, total=None, low="0.002", high="0.004", code=1)
+    has(run([answer(1), ended], [copy]), requests=1, total=None, low="0.002", high="0.004", code=1)
     others = [answer(number, line={"sessionId": "other"}) for number in range(2, 302)]
-    has(run([answer(1), *others, answer(1), state]), requests=301, total=None, low="0.602", high="0.604", code=1)
+    has(run([answer(1), *others, answer(1), ended]), requests=301, total=None, low="0.602", high="0.604", code=1)
 
 
 def test_an_answer_in_both_the_output_and_the_transcript_counts_once_in_any_order(run):
-    shown = [{"type": "assistant", "session_id": "s", "message": message(number)} for number in (1, 2)]
-    shown.append(result(2000, 200))
+    shown = [finished(1), finished(2), result(2000, 200)]
     for stored in ([answer(1), answer(2)], [answer(1), answer(2, 1, stop=None)]):
         for files in ([stored, shown], [shown, stored], [stored + shown], [shown + stored]):
             has(run(*files), requests=2, total="0.004", code=0)
@@ -50,8 +49,7 @@ def test_long_files_that_overlap_count_each_call_once_from_its_best_line(run):
 def test_a_call_is_in_the_totals_of_every_session_that_copied_it(run):
     def fork(number):
         own = {"sessionId": f"fork {number}"}
-        state = {"type": "cost-state", "modelUsage": {"claude-a": totals(2000, 200)}, **own}
-        return [answer(0, line=own), answer(number, line=own), state]
+        return [answer(0, line=own), answer(number, line=own), state(2000, 200) | own]
 
     has(run([answer(0)], *map(fork, range(1, 50))), requests=50, total="0.1", code=0)
 

@@ -94,6 +94,22 @@ def summed(log: Log, model: str | None, totals: Json, line: Json) -> Sequence[Us
     return [flagged(each, *found) for each in records(log, message, line, cloud_of(model or "", totals))]
 
 
+def running_totals(
+    log: Log, by_model: object, line: Json, session: object, *, key: str, sum_of: str
+) -> list[LoggedCall]:
+    """A summing line for each model in `modelUsage`. Such totals only grow, so the line with the most output counts."""
+    return [
+        LoggedCall(
+            partial(summed, log, model, view(totals), line),
+            f"{key} {model}",
+            to_count(view(totals).get("outputTokens")) or -1,
+            sum_of=sum_of,
+            session=session,
+        )
+        for model, totals in view(by_model).items()
+    ]
+
+
 def unknown_lifetimes(counts: Counts) -> list[findings.Finding]:
     unstated = counts.get("cacheCreationInputTokens", 0) - sum(counts.get(name, 0) for name in LIFETIMES)
     return [findings.LIFETIMES_DROPPED("the totals do not say how long the writes live")] if unstated > 0 else []

@@ -45,20 +45,19 @@ class Bedrock(LogReader):
         self._job = f"bedrock job {Path(log.name).parent.resolve()}"
 
     def read(self, line: Json) -> Said:
-        job = self._job
         if "modelInput" in line:
             if line.get("modelOutput") is None:
                 return NoCall.UNBILLED
             id = view(line["modelOutput"]).get("id")
             read = partial(self._batch_result, line["modelOutput"])
             if is_unique(id):
-                return LoggedCall(read, f"bedrock {id}", part_of=(job,))
+                return LoggedCall(read, f"bedrock {id}", part_of=(self._job,))
             # The user chooses the `recordId`, so a job that is run again can give the very same line as a copy does.
-            return LoggedCall(read, f"bedrock {line}", guess=True, part_of=(job,))
+            return LoggedCall(read, f"bedrock {line}", guess=True, part_of=(self._job,))
         if "processedRecordCount" in line:
             # A manifest has no id. One with the same counts is a copy, or else of the same job run again.
-            key = f"{job} {[line.get(name) for name in ('processedRecordCount', *_COUNTS)]}"
-            return LoggedCall(partial(self._manifest, line), key, guess=True, sum_of=job)
+            key = f"{self._job} {[line.get(name) for name in ('processedRecordCount', *_COUNTS)]}"
+            return LoggedCall(partial(self._manifest, line), key, guess=True, sum_of=self._job)
         # CloudWatch also holds a line of plain text, from Bedrock's check that it may write there.
         written = (str(event.get("message")) for event in each(line.get("events")))
         entries = [view(parse_json(data)) for data in written if data.startswith("{")] or [line]

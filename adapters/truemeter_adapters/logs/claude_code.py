@@ -1,7 +1,6 @@
 """Claude Code's transcripts, in `~/.claude/projects`. Each subagent has a file of its own, or `progress` lines."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from truemeter.adapter import (
     Json,
@@ -14,7 +13,6 @@ from truemeter.adapter import (
     findings,
     flagged,
     is_unique,
-    to_count,
     view,
 )
 from truemeter_adapters.logs import _claude
@@ -80,22 +78,16 @@ class Transcript(LogReader):
         """The session's running totals. They also hold helper calls, such as compaction, that have no line."""
         if self._answered not in (None, session):
             return NoCall.REPEAT  # a fork that has made no call yet, with the totals of the lines that it copied
+        whole, by_model = f"claude totals {session}", line.get("modelUsage")
         if self._wholes:
-            # Later answers are in the totals only once a further line has them.
-            if self._wholes[1] != (whole := f"claude totals {session}"):
-                self.parents[self._wholes[1]] = whole
-            self._wholes = self._wholes[0], f"claude after {session} {line.get('modelUsage')}"
-        calls = [
-            LoggedCall(
-                partial(_claude.summed, self.log, model, view(totals), {"timestamp": line.get("startTime")}),
-                f"claude totals {session} {model}",
-                to_count(view(totals).get("outputTokens")) or -1,
-                sum_of=f"claude totals {session}",
-                session=session,
-            )
-            for model, totals in view(line.get("modelUsage")).items()
-        ]
-        return calls or NoCall.OTHER
+            # These totals hold the answers so far, but not those that follow. So the next answers get a whole of their
+            # own, which is tied to the session's totals only when a later line of totals comes.
+            of_session, of_answers = self._wholes
+            if of_answers != whole:
+                self.parents[of_answers] = whole
+            self._wholes = of_session, f"claude after {session} {by_model}"
+        dated = {"timestamp": line.get("startTime")}
+        return _claude.running_totals(self.log, by_model, dated, session, key=whole, sum_of=whole) or NoCall.OTHER
 
     def _subagents_result(self, result: Json, line: Json, session: object) -> Said:
         """It repeats the usage of the subagent's last call. It counts only if the subagent's own lines are absent."""

@@ -6,7 +6,7 @@ at all. The `result` line has the true totals for each model. The answers wait f
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
+from dataclasses import replace
 
 from truemeter.adapter import (
     Json,
@@ -18,7 +18,6 @@ from truemeter.adapter import (
     Said,
     is_unique,
     text,
-    to_count,
     view,
 )
 from truemeter_adapters.logs import _claude
@@ -112,18 +111,18 @@ class Stream(LogReader):
 
     def _of_other_sessions(self, result: Json) -> list[LoggedCall]:
         """The answers of a run that was killed before its result. This result's totals do not hold them."""
-        own = (None, result.get("session_id"))
-        others = [key for key, line in self._held.items() if own[1] and line.get("session_id") not in own]
+        if not (session := result.get("session_id")):
+            return []
+        others = [key for key, line in self._held.items() if line.get("session_id") not in (None, session)]
         return [self._call(self._held.pop(key)) for key in others]
 
-    def _running_totals(self, result: Json) -> Iterable[LoggedCall]:
-        """The whole session's totals so far. They show it when a transcript, which is preferred, lacks this run."""
-        if session := text(result.get("session_id")):
-            for model, totals in view(result.get("modelUsage")).items():
-                read = partial(_claude.summed, self.log, model, view(totals), result)
-                rank = to_count(view(totals).get("outputTokens")) or -1
-                key, whole = f"claude running {session} {model}", f"claude {session}"
-                yield LoggedCall(read, key, rank, sum_of=whole, only_checks=True, session=session)
+    def _running_totals(self, result: Json) -> list[LoggedCall]:
+        """The whole session's totals so far. If its transcript is given too, they show whether that lacks any call."""
+        if not (session := text(result.get("session_id"))):
+            return []
+        key, whole = f"claude running {session}", f"claude {session}"
+        calls = _claude.running_totals(self.log, result.get("modelUsage"), result, session, key=key, sum_of=whole)
+        return [replace(call, only_checks=True) for call in calls]
 
     def _result(self, line: Json) -> Sequence[LoggedCall]:
         may_be_resumed = text(line.get("session_id")) not in self._totals and _SINCE_LAST not in line
@@ -184,10 +183,12 @@ class Stream(LogReader):
                 usage = view(line["message"]["usage"]) | {"iterations": None}
                 yield self._call(line | {"message": line["message"] | {"usage": usage}})
         session, choices = text(result.get("session_id")), [rest] if least == rest else [least, rest]
+        # A copy of the result line without its answers would count them again. So this call is given even when nothing
+        # is left over, and its rank, the number of answers, lets it replace such a copy.
         yield LoggedCall(
             lambda: [each for counts in choices for each in together(self.log, model, unfinished, counts, result)],
             f"claude result {result['uuid']} {model}" if result.get("uuid") else None,
-            len(lines),  # a copy of the result alone, which takes the answers for missing, loses even to an empty rest
+            len(lines),
             requests=len(unfinished) + any(least[name] for name in INPUTS),
             sum_of=f"claude {session}" if session else f"file {self.log.name}",
             only_checks=not (unfinished or any(rest.values())),

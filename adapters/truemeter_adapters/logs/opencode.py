@@ -6,6 +6,7 @@ model, and by its own tokens.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -91,11 +92,11 @@ class Opencode(LogReader):
                 info.get("time")
             )
             return [self._call({}, info, info.get("id"), sum_of=f"opencode {info.get('id')}")] if is_cut else []
-        calls, seen = [], dict[str, int]()
+        calls, seen = [], Counter[str]()
         for step in steps or [info]:
             # Steps with equal counts are numbered. A message that comes without its parts is the first of them.
             counts = str(_counts(step))
-            seen[counts] = seen.get(counts, 0) + 1
+            seen[counts] += 1
             calls.append(self._step(step, info, f"{counts} {seen[counts]}"))
         return calls
 

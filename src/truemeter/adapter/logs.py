@@ -39,7 +39,7 @@ class LoggedCall:
     part_of: Sequence[str] = ()
     alias: str | None = None
     """Of the calls that are left after `key` and `sum_of` have been applied, one with this alias counts. If their
-    costs differ, the cost is the range of them."""
+    totals differ, the cost is the range of them. One with no total gives way to one that has a total."""
     requests: int = 1
     at: object = None
     """When it was made, as Unix time or ISO 8601, if that is to be preferred to the record's time."""

@@ -143,7 +143,10 @@ class Calls:
             calls[:] = kept
 
     def _cheaper(self, earlier: bytes, later: bytes) -> bytes:
-        """Of two lines with one alias, the one that counts. One may lack what sets the price, such as a cache hit."""
+        """Of two lines with one alias, the one that counts. One may lack what sets the price, such as a cache hit.
+
+        Only totals are compared. Where a line has none, the earlier line counts, and those with a total come first.
+        """
         first, second = unpack(earlier).sums.cost, unpack(later).sums.cost
         if first is None or second is None or first == second:
             return earlier

@@ -81,6 +81,7 @@ class FileReader:
         yield self._full_batch(lines, chatter)
 
     def _is_chatter(self, data: bytes) -> bool:
+        """Whether a line that has no key about tokens can be passed over unparsed."""
         check = self._format.is_chatter if self._format else None
         # A line that was cut off may have lost its counts, so it is parsed and reported.
         return check is not None and data.endswith((b"}\n", b"}\r\n")) and check(data)

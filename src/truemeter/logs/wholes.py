@@ -27,6 +27,8 @@ class Excess(NamedTuple):
 
 
 class _Added(NamedTuple):
+    """The sums of the counts that are known, and each call that has a total, with that total."""
+
     output: int
     input: int
     has_all_input: bool
@@ -57,8 +59,9 @@ def _topmost(key: int, parents: dict[int, int]) -> int:
 
 def excess(lines: list[bytes], parts: list[bytes], group_of: GroupOf, by: Sequence[str]) -> Excess | None:
     """None if the parts have as many tokens as the summing lines, or if all of them are outside the period."""
-    checks = [line for line in lines if group_of(line).only_checks]
-    if checks:  # they hold the other lines' calls too, unless the program began its totals again
+    if checks := [line for line in lines if group_of(line).only_checks]:
+        # A session's running totals already hold the totals of each run, so only one of the two kinds is compared.
+        # The larger is taken, since a program that restarts can begin its running totals again.
         others = [line for line in lines if not group_of(line).only_checks]
         lines = max(checks, others, key=lambda each: _added(each).output)
     summed, found = _added(lines), _added(parts)
@@ -82,16 +85,21 @@ def excess(lines: list[bytes], parts: list[bytes], group_of: GroupOf, by: Sequen
 
 
 def _added(calls: Sequence[bytes]) -> _Added:
-    """What is known of the calls. Of those with one alias, only the first is added."""
+    """Of the calls with one alias, only the first is added."""
     output, sent, has_all_input, costs = 0, 0, True, []
     aliases: set[int] = set()
     figures = fields_of(calls, "alias", "output_tokens", "split_input_tokens", "cost")
     for call, (alias, own_output, own_input, cost) in zip(calls, figures, strict=True):
         if not alias or alias not in aliases:
             aliases.add(alias)
-            output, sent = output + (own_output or 0), sent + (own_input or 0)
-            has_all_input = has_all_input and own_input is not None
-            costs.append((call, cost or "0"))
+            if own_output is not None:
+                output += own_output
+            if own_input is None:
+                has_all_input = False
+            else:
+                sent += own_input
+            if cost is not None:
+                costs.append((call, cost))
     return _Added(output, sent, has_all_input, costs)
 
 

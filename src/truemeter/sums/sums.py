@@ -54,7 +54,7 @@ class Sums(NamedTuple):
             # A cached count above the input is still what the provider said it read. But the whole input is then
             # unknown, so the call stays out of the hit rate, which it could push above 100%.
             if new is not None:
-                whole, hits = new + (cached or 0) + (written or 0), cached
+                whole, hits = usage.total_input_tokens, cached
         tokens = (1, new, cached, written, output, whole, hits, 0 if usage and usage.status == "complete" else 1)
         if bill is None:
             return cls(*tokens, 1, 1, 1)

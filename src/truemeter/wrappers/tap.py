@@ -228,10 +228,11 @@ class Tap:
 
     def _so_far(self, watcher: Watcher) -> Attempt:
         """The attempt as it would be if it ended now."""
-        return priced(self._attempt("cancelled"), watcher.rates)
+        attempt = self._at_rates(self._attempt("cancelled"), watcher)
+        return attempt if attempt.bill else priced(attempt, watcher.rates)
 
     def _at_rates(self, attempt: Attempt, watcher: Watcher) -> Attempt:
-        """An attempt is priced at the first watcher's rates, and again for each watcher that has others."""
+        """The attempt for one watcher. It has the first watcher's bill so far, or none if that one prices later."""
         fits = watcher.rates is self._watchers[0].rates if attempt.bill else watcher.prices_later
         return attempt if fits else priced(attempt, watcher.rates)
 

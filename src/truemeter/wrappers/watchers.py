@@ -45,7 +45,7 @@ class Watcher:
     on_open: Callable[[str, Callable[[], Attempt]], None] | None = None
     """Called as a request is sent, with the attempt's id and a function that gives the attempt so far."""
     prices_later: bool = False
-    """It takes an attempt that has no bill yet."""
+    """It accepts an attempt with no bill, and prices that itself when it is read, as a tally with no budget does."""
     closed: bool = False
 
     def __post_init__(self) -> None:
