@@ -7,7 +7,7 @@ import pytest
 
 import truemeter as tm
 from tests import wire
-from truemeter.pricing import pricer
+from truemeter.pricing import choose
 
 CHANGE_DAY = datetime(2027, 1, 1, 12, tzinfo=UTC)  # gemini-3.6-flash's input went from $0.75 to $1.50 a million
 
@@ -18,7 +18,7 @@ def test_an_undated_record_gets_the_new_price_on_the_day_of_a_change(monkeypatch
         def now(cls, zone):
             return CHANGE_DAY
 
-    monkeypatch.setattr(pricer, "datetime", Clock)
+    monkeypatch.setattr(choose, "datetime", Clock)
     body = wire.gemini({"promptTokenCount": 100_000}, "gemini-3.6-flash")
     undated, dated = (tm.price(tm.normalize(body, provider="google", created_at=at)) for at in (None, CHANGE_DAY))
     assert undated.total == Decimal("0.15")

@@ -75,9 +75,9 @@ class RateBook(Declared):
         return self
 
     @classmethod
-    def of(cls, cards: tuple[RateCard, ...], *, reported_cost: bool = False) -> Self:
+    def of(cls, cards: tuple[RateCard, ...]) -> Self:
         """A bill's rates, from cards that are already checked."""
-        return cls.model_construct(schema_version=1, cards=cards, rules=(), catalog=False, reported_cost=reported_cost)
+        return cls.model_construct(schema_version=1, cards=cards, rules=(), catalog=False, reported_cost=False)
 
     def __hash__(self) -> int:
         return hash(self.cards[:1])

@@ -3,8 +3,6 @@
 A meter that was used and has no rate gets a line with no amount. It is never free, and never borrows a rate in silence.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -14,7 +12,7 @@ from truemeter.findings import Finding
 from truemeter.pricing import findings as kinds
 from truemeter.pricing.bill import Line
 from truemeter.pricing.cards import MEASURES, RateCard
-from truemeter.pricing.divide import Ambiguity, Move, Share
+from truemeter.pricing.divide import Ambiguity, Move, Piece
 from truemeter.pricing.schedule import Prices, Schedule
 from truemeter.pricing.sources.base import PRICE_DIGITS
 
@@ -24,14 +22,20 @@ _add, _multiply = EXACT.add, EXACT.multiply  # a decimal context is slow to look
 _FREE_UNITS = ("web_fetch", "request")
 
 
-@dataclass(slots=True)
-class Charged:
-    lines: list[Line]
-    amount: Decimal
-    savings: Decimal
-    findings: tuple[Finding, ...]
-    is_certain: bool
-    """Neither the rates nor the counts leave anything open."""
+class Charges:
+    """The lines of a bill so far, and their sums."""
+
+    def __init__(self) -> None:
+        self.lines: list[Line] = []
+        self.amount = self.savings = ZERO
+        self.findings: tuple[Finding, ...] = ()
+        self.is_certain = True
+        """Neither the rates nor the counts leave anything open."""
+        self.unpriced: tuple[str, ...] = ()
+        """The meters that were used and have no rate."""
+
+    def doubt(self, *findings: Finding) -> None:
+        self.findings, self.is_certain = self.findings + findings, False
 
 
 class Span(NamedTuple):
@@ -39,75 +43,66 @@ class Span(NamedTuple):
     high: Decimal | None
 
 
-def with_units(
-    shares: Sequence[Share],
-    units: dict[str, int | Decimal],
-    schedule: Schedule,
-    unclear: list[Ambiguity] | None = None,
-    one_request: bool = True,
-) -> list[Share]:
-    """The token shares, then the units. Unpriced tokens are left out if a priced unit measures the same work.
+def add_units(piece: Piece, one_request: bool = True) -> None:
+    """Add the units after the tokens. Unpriced tokens are left out if a priced unit measures the same work.
 
-    If a unit's fee depends on a variant that the usage lacks, such as a resolution, the dearest variant is used and an
-    entry is added to `unclear`.
+    If a unit's fee depends on a variant that the usage lacks, such as a resolution, the dearest variant is used, and
+    the piece says that this is unclear.
     """
-    used: list[Share] = []
+    schedule, quantities = piece.schedule, piece.quantities
+    tokens, prices = list(quantities), schedule.prices(None)
     once = schedule.card.once_per_request if schedule.card and one_request else ()
-    prices = schedule.prices(None)
-    for name, count in units.items():
+    for name, count in piece.units.items():
         if not count or (name in _FREE_UNITS and f"units.{name}" not in prices):
             continue
-        share = _in_listed_unit(Share(f"units.{name}", 1 if name in once else count), schedule)
-        if share.meter not in prices and (variants := schedule.variants(share.meter)):
-            share.meter = max(variants, key=lambda variant: prices[variant].each)
-            if unclear is not None:
-                finding = kinds.UNIT_VARIANT_UNKNOWN(f"the fee for {name} depends on a resolution, size or quality")
-                moves = tuple(Move((share.meter,), (variant,)) for variant in variants)
-                unclear.append(Ambiguity(finding, share.quantity, moves, always=False))
-        used.append(share)
-        if name.partition(".")[0] in MEASURES and schedule.price(prices, share.meter):
+        meter, quantity = _in_listed_unit(f"units.{name}", 1 if name in once else count, schedule)
+        if meter not in prices and (variants := schedule.variants(meter)):
+            meter = max(variants, key=lambda variant: prices[variant].each)
+            finding = kinds.UNIT_VARIANT_UNKNOWN(f"the fee for {name} depends on a resolution, size or quality")
+            moves = tuple(Move((meter,), (variant,)) for variant in variants)
+            piece.unclear.append(Ambiguity(finding, quantity, moves, always=False))
+        quantities[meter] = _add(quantities[meter], quantity) if meter in quantities else quantity
+        if name.partition(".")[0] in MEASURES and schedule.price(prices, meter):
             if "input" not in schedule.declared:
-                shares = ()
+                quantities.update(dict.fromkeys(tokens, 0))
             elif name == "seconds" and "input.audio" not in schedule.declared:
-                shares = [each for each in shares if each.meter not in ("input.audio", "cache_read.audio")]
-    return [*shares, *used]
+                quantities.update({"input.audio": 0, "cache_read.audio": 0})
 
 
-def _in_listed_unit(share: Share, schedule: Schedule) -> Share:
+def _in_listed_unit(meter: str, quantity: int | Decimal, schedule: Schedule) -> tuple[str, int | Decimal]:
     """Convert seconds to the minutes or hours that the card's fee is for. Dividing the fee would not be exact."""
-    if "seconds" in share.meter and share.meter not in schedule.declared:
+    if "seconds" in meter and meter not in schedule.declared:
         for longer, seconds in (("minutes", 60), ("hours", 3600)):
-            if (meter := share.meter.replace("seconds", longer)) in schedule.declared:
-                return Share(meter, tidy(PRICE_DIGITS.divide(share.quantity, seconds)))
-    return share
+            if (listed := meter.replace("seconds", longer)) in schedule.declared:
+                return listed, tidy(PRICE_DIGITS.divide(quantity, seconds))
+    return meter, quantity
 
 
-def charge(
-    model: str | None, shares: Sequence[Share], schedule: Schedule, prices: Prices, with_lines: bool = True
-) -> Charged:
-    lines = []
-    total = savings = ZERO
-    findings: tuple[Finding, ...] = ()
-    for share in shares:
-        meter, quantity, reason = share.meter, share.quantity, share.reason
-        charged_as = meter.replace("cache_read", "input") if reason else meter
+def charge(charges: Charges, piece: Piece, prices: Prices, with_lines: bool) -> None:
+    """Add what a piece costs to `charges`."""
+    model, schedule, at_input_rate = piece.model, piece.schedule, piece.at_input_rate
+    for meter, quantity in piece.quantities.items():
+        if not quantity:
+            continue
+        charged_as = meter.replace("cache_read", "input") if meter in at_input_rate else meter
         if price := prices.get(charged_as) or schedule.price(prices, charged_as):
             rate, amount = price.rate, _multiply(price.each, quantity)
-            basis = price.basis_for(reason) if reason else price.basis
-            total = _add(total, amount)
+            basis = price.basis_for(at_input_rate[meter]) if meter in at_input_rate else price.basis
+            charges.amount = _add(charges.amount, amount)
             if price.saving:
-                savings = EXACT.fma(price.saving, quantity, savings)
+                charges.savings = EXACT.fma(price.saving, quantity, charges.savings)
             if price.finding:
-                findings += (price.finding,)
+                charges.doubt(price.finding)
         else:
             rate, amount, basis = None, None, "no-rate"
+            charges.unpriced += (meter,)
             if schedule.card and not schedule.fault:  # otherwise the schedule's findings say why nothing has a rate
-                remedy = _remedy(meter, schedule.card)
-                findings += (kinds.NO_RATE(f"{quantity} of {meter} have no rate here: {remedy}"),)
+                charges.doubt(
+                    kinds.NO_RATE(f"{quantity} of {meter} have no rate here: {_remedy(meter, schedule.card)}")
+                )
         if with_lines:
             row = {"meter": meter, "model": model, "quantity": quantity, "rate": rate, "basis": basis, "amount": amount}
-            lines.append(assemble(Line, row))
-    return Charged(lines, total, savings, findings, not findings and schedule.tokens_are_certain)
+            charges.lines.append(assemble(Line, row))
 
 
 def _remedy(meter: str, card: RateCard) -> str:

@@ -64,13 +64,14 @@ def rates(
     return _card_with_limits(timeline, timeline.since(moment))
 
 
-def choose(given: Given, usage: UsageRecord, model: str | None, is_main: bool, at: datetime) -> Schedule:
+def choose(given: Given, usage: UsageRecord, model: str | None, is_main: bool) -> Schedule:
     """The prices for one model's work in a call. `is_main` says that it is the record's own model, and not a part's."""
-    read_detail = listing_of(usage.provider).detail
+    provider, at = usage.provider, usage.created_at
+    read_detail = listing_of(provider).detail
     detail = read_detail(usage.raw) if read_detail else None
     other = usage.other_model if is_main else None
-    timeline = _timeline(given, usage.provider, model, other, usage.region, usage.api, detail, is_main)
-    return _schedule(timeline, timeline.since(at), usage.service_tier, usage.speed, usage.created_at is None)
+    timeline = _timeline(given, provider, model, other, usage.region, usage.api, detail, is_main)
+    return _schedule(timeline, timeline.since(at or datetime.now(UTC)), usage.service_tier, usage.speed, at is None)
 
 
 class _Timeline:

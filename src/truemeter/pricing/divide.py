@@ -4,7 +4,6 @@ Every token goes to exactly one meter. A surcharge for writing it to the cache c
 do not settle which meter a token belongs to, an `Ambiguity` says how else the tokens could be divided.
 """
 
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -12,14 +11,6 @@ from truemeter.findings import Finding
 from truemeter.pricing import findings as kinds
 from truemeter.pricing.schedule import Schedule
 from truemeter.record import Counts
-
-
-@dataclass(slots=True)
-class Share:
-    meter: str
-    quantity: int | Decimal
-    reason: str | None = None
-    """Why these tokens are charged at the input rate, whatever their meter."""
 
 
 class Move(NamedTuple):
@@ -38,35 +29,46 @@ class Ambiguity(NamedTuple):
     """False to report the finding only if some move changes the cost."""
 
 
-def divide(
-    counts: Counts, total_input: int | None, schedule: Schedule, any_lifetime: bool
-) -> tuple[list[Share], list[Ambiguity]]:
-    """The tokens of each meter, and what the counts leave open.
+class Piece:
+    """A whole call, or a separately billed part of a call, and what is to be charged for it on each meter."""
+
+    def __init__(
+        self, model: str | None, counts: Counts | None, units: dict[str, int | Decimal], schedule: Schedule
+    ) -> None:
+        self.model, self.counts = model, counts
+        self.units, self.schedule = units, schedule
+        self.quantities: dict[str, int | Decimal] = {"input": 0}
+        """By meter, in the order of the bill's lines. A meter with 0 gets no line."""
+        self.at_input_rate: dict[str, str] = {}
+        """The meters whose tokens fall back to the input rate, each with the reason."""
+        self.unclear: list[Ambiguity] = []
+
+
+def divide(piece: Piece, any_lifetime: bool) -> int | None:
+    """Put the tokens on their meters, and note what the counts leave open. Returns the total input.
 
     With `any_lifetime`, a write with no stated lifetime may have any lifetime, and not only the provider's default.
     """
-    shares: list[Share] = []
-    unclear: list[Ambiguity] = []
+    counts, declared = piece.counts, piece.schedule.declared
+    if counts is None:
+        return None
+    total_input, modalities = counts.total_input_tokens, counts.modalities
     if total_input is not None:
-        _input(counts, total_input, schedule, any_lifetime, shares, unclear)
+        _input(piece, counts, total_input, any_lifetime)
     if output := counts.total_output_tokens:
-        if "reasoning" in schedule.declared and (thought := counts.reasoning_tokens) and thought <= output:
-            shares.append(Share("reasoning", thought))
+        if "reasoning" in declared and (thought := counts.reasoning_tokens) and thought <= output:
+            piece.quantities["reasoning"] = thought
             output -= thought
-        if "output" in counts.modalities:
-            for modality, share in counts.modalities["output"].items():
-                is_text = modality == "text" and "output.text" not in schedule.declared
-                if not is_text and (share := _fit(share, output, modality, unclear)):
-                    shares.append(Share(f"output.{modality}", share))
-                    output -= share
-        if output:
-            shares.append(Share("output", output))
-    return shares, unclear
+        if "output" in modalities:
+            for modality, share in modalities["output"].items():
+                if share and (modality != "text" or "output.text" in declared):
+                    output -= _put(piece, f"output.{modality}", share, output)
+        piece.quantities["output"] = output
+    return total_input
 
 
-def _input(
-    counts: Counts, total: int, schedule: Schedule, any_lifetime: bool, shares: list[Share], unclear: list[Ambiguity]
-) -> None:
+def _input(piece: Piece, counts: Counts, total: int, any_lifetime: bool) -> None:
+    schedule, quantities, unclear = piece.schedule, piece.quantities, piece.unclear
     read, write, tool = counts.cache_read_tokens, counts.cache_write_tokens, counts.tool_input_tokens
     if (read or write) and counts.fresh_input_tokens is None:
         unclear.append(
@@ -81,41 +83,40 @@ def _input(
         fresh -= write - overlap
 
     if tool and "tool_input" in schedule.declared:
-        shares.append(Share("tool_input", tool))
+        quantities["tool_input"] = tool
         fresh -= tool
     cached = read
     for group, by_modality in counts.modalities.items():
         if group != "output" and not schedule.text_input.issuperset(by_modality) and any(by_modality.values()):
-            fresh, cached = _modalities(counts, fresh, read, schedule, shares, unclear)
+            fresh, cached = _modalities(piece, counts, fresh, read)
             break
-    if fresh:
-        shares.insert(0, Share("input", fresh, "cache-not-reported" if read is None else None))
+    quantities["input"] = fresh
+    if read is None:
+        piece.at_input_rate["input"] = "cache-not-reported"
     if cached:
-        shares.append(Share("cache_read", cached))
+        quantities["cache_read"] = cached
     if write:
-        _writes(counts, write, schedule, any_lifetime, shares, unclear)
+        _writes(piece, counts, write, any_lifetime)
     if overlap:
         message = f"reads and writes exceed the input by {overlap}, and a token cannot bill at both rates"
-        moves = tuple(Move((share.meter,), ()) for share in shares if share.meter.startswith("cache"))
+        moves = tuple(Move((meter,), ()) for meter in quantities if meter.startswith("cache"))
         unclear.append(Ambiguity(kinds.OVERLAP_BILLED_TWICE(message), overlap, moves))
     if read and schedule.card and read < (minimum := schedule.card.min_cacheable_tokens or 0):
         finding = kinds.BELOW_MINIMUM_PREFIX(f"{read} cached tokens are below the minimum of {minimum}")
-        for share in (each for each in shares if each.meter.startswith("cache_read")):
-            share.reason = "below-minimum-billed-at-uncached-input"
-            move = Move((share.meter.replace("cache_read", "input"),), (share.meter,))
-            unclear.append(Ambiguity(finding, share.quantity, (move,)))
+        for meter in (each for each in quantities if each.startswith("cache_read")):
+            piece.at_input_rate[meter] = "below-minimum-billed-at-uncached-input"
+            move = Move((meter.replace("cache_read", "input"),), (meter,))
+            unclear.append(Ambiguity(finding, quantities[meter], (move,)))
 
 
-def _modalities(
-    counts: Counts, fresh: int, read: int | None, schedule: Schedule, shares: list[Share], unclear: list[Ambiguity]
-) -> tuple[int, int | None]:
+def _modalities(piece: Piece, counts: Counts, fresh: int, read: int | None) -> tuple[int, int | None]:
     """Take out the input that is not charged as text. Returns what is left of the new tokens and of the cached ones."""
     sent, from_tools = counts.modalities.get("input", {}), counts.modalities.get("tool_input", {})
     in_cache = counts.modalities.get("cached_input", {}) if read else {}
     included = counts.cache_convention == "included"
     unexplained = max(read - sum(in_cache.values()), 0) if read and included else 0
     for modality in {**sent, **from_tools, **in_cache}:
-        if modality in schedule.text_input:
+        if modality in piece.schedule.text_input:
             continue
         share, hit = sent.get(modality, 0), in_cache.get(modality)
         new_meter, read_meter = f"input.{modality}", f"cache_read.{modality}"
@@ -126,41 +127,37 @@ def _modalities(
             if most > hit:
                 finding = kinds.CACHED_MODALITY_UNKNOWN(f"{hit} to {most} cached tokens may be {modality}")
                 swap = Move((new_meter, "cache_read"), (read_meter, "input"))
-                unclear.append(Ambiguity(finding, most - hit, (swap,), always=False))
-        if read is not None and (hit := _fit(hit, read, modality, unclear)):
-            shares.append(Share(read_meter, hit))
+                piece.unclear.append(Ambiguity(finding, most - hit, (swap,), always=False))
+        if read is not None:
+            hit = _put(piece, read_meter, hit, read)
             read -= hit
         new = (max(share - hit, 0) if included else share) + from_tools.get(modality, 0)
-        if new := _fit(new, fresh, modality, unclear):
-            shares.append(Share(new_meter, new))
-            fresh -= new
+        fresh -= _put(piece, new_meter, new, fresh)
     return fresh, read
 
 
-def _writes(
-    counts: Counts, write: int, schedule: Schedule, any_lifetime: bool, shares: list[Share], unclear: list[Ambiguity]
-) -> None:
-    stated: list[Share] = []
-    rest = write
-    for ttl, tokens in counts.cache_write_by_ttl.items():
-        if tokens:
-            stated.append(Share(f"cache_write.{ttl}", tokens))
-            rest -= tokens
+def _writes(piece: Piece, counts: Counts, write: int, any_lifetime: bool) -> None:
+    stated = {f"cache_write.{ttl}": tokens for ttl, tokens in counts.cache_write_by_ttl.items() if tokens}
+    rest = write - sum(stated.values())
     if rest < 0:
         rest = write
     else:
-        shares += stated
+        piece.quantities.update(stated)
     if rest:
-        shares.append(Share("cache_write", rest))
+        piece.quantities["cache_write"] = rest
         if stated or any_lifetime:
-            lifetimes = {meter for meter in schedule.declared if meter.startswith("cache_write.")}
-            lifetimes.update(share.meter for share in stated)
-            moves = tuple(Move(("cache_write",), (meter,)) for meter in lifetimes)
+            lifetimes = {meter for meter in piece.schedule.declared if meter.startswith("cache_write.")}
+            moves = tuple(Move(("cache_write",), (meter,)) for meter in lifetimes.union(stated))
             finding = kinds.WRITE_LIFETIME_UNKNOWN(f"the lifetime of {rest} written tokens is not known")
-            unclear.append(Ambiguity(finding, rest, moves, always=False))
+            piece.unclear.append(Ambiguity(finding, rest, moves, always=False))
 
 
-def _fit(share: int, available: int, modality: str, unclear: list[Ambiguity]) -> int:
+def _put(piece: Piece, meter: str, share: int, available: int) -> int:
+    """Give a modality's meter as much of its share as there is. Returns what it got."""
     if share > available:
-        unclear.append(Ambiguity(kinds.MODALITY_DOES_NOT_FIT(f"{share} {modality} tokens do not fit in {available}")))
-    return min(share, available)
+        message = f"{share} {meter.partition('.')[2]} tokens do not fit in {available}"
+        piece.unclear.append(Ambiguity(kinds.MODALITY_DOES_NOT_FIT(message)))
+        share = available
+    if share:
+        piece.quantities[meter] = share
+    return share

@@ -1,10 +1,9 @@
 """`price`: finds the rates for each piece of a call, divides and charges it, and says how sure the sum is."""
 
 from collections import Counter
-from datetime import UTC, datetime
 from decimal import Decimal
 
-from truemeter._base.money import EXACT, ZERO, exact_sum, tidy
+from truemeter._base.money import EXACT, ZERO, tidy
 from truemeter._base.stored import assemble
 from truemeter.errors import InvalidInput
 from truemeter.findings import STILL_RUNNING, UNKNOWN_HOST, Effect, Finding, effect_of
@@ -12,10 +11,10 @@ from truemeter.pricing import findings as kinds
 from truemeter.pricing.bill import Bill, Line
 from truemeter.pricing.book import RateBook
 from truemeter.pricing.cards import RateCard
-from truemeter.pricing.charge import Charged, charge, swing, with_units
+from truemeter.pricing.charge import Charges, add_units, charge, swing
 from truemeter.pricing.choose import Given, choose
-from truemeter.pricing.divide import divide
-from truemeter.pricing.ranges import Piece, bounds
+from truemeter.pricing.divide import Piece, divide
+from truemeter.pricing.ranges import bounds
 from truemeter.pricing.schedule import Schedule
 from truemeter.record import UsageRecord
 
@@ -42,33 +41,36 @@ def price(usage: UsageRecord, card: RateCard | RateBook | None = None) -> Bill:
 
 def bill_of(usage: UsageRecord, card: Given, with_lines: bool) -> Bill:
     """`price`, unchecked. A caller that only adds bills up saves time by leaving the lines out."""
-    at, own_findings, billable = usage.created_at or datetime.now(UTC), usage.findings, usage.billable
-    main = choose(card, usage, usage.model, True, at)
-    if usage.parts and not billable:
-        pieces, rates = _in_one_currency(_parts(usage, card, main, at))
+    model, own_findings, is_complete = usage.model, usage.findings, usage.status == "complete"
+    main, parts, billable = choose(card, usage, model, True), usage.parts, usage.billable
+    if parts and not billable:
+        pieces, rates = _in_one_currency(_parts(usage, card, main))
+        currency = rates.cards[0].currency if rates.cards else None
     else:
-        pieces, rates = [Piece(usage.model, billable or usage, usage.units, main)], main.book
-    if main.has_request_fee or usage.parts:
+        pieces, rates, currency = [Piece(model, billable or usage, usage.units, main)], main.book, main.currency
+    if main.has_request_fee or parts:
         _add_request_fee(pieces)
-    currency = rates.cards[0].currency if rates.cards else _default_currency(card)
+    currency = currency or _default_currency(card)
 
     effects = _effects(own_findings) if own_findings else set()
-    if usage.status != "complete":
+    if not is_complete:
         effects.add(Effect.MAY_BE_MORE)
-    priced = _itemize(pieces[0], effects, with_lines) if len(pieces) == 1 else _itemize_all(pieces, effects, with_lines)
-    lines, amount, findings, is_certain = priced.lines, priced.amount, priced.findings, priced.is_certain
+    charges = Charges()
+    for piece in pieces:
+        _itemize(charges, piece, effects, with_lines)
+    lines, amount, findings, is_certain = charges.lines, charges.amount, charges.findings, charges.is_certain
 
     total: Decimal | None
     high: Decimal | None
     total = low = high = tidy(amount)
-    savings: Decimal | None = tidy(priced.savings) if priced.savings else ZERO
-    reported = usage.reported_cost if usage.status == "complete" and currency == "USD" else None
+    savings: Decimal | None = tidy(charges.savings) if charges.savings else ZERO
+    reported = usage.reported_cost if is_complete and currency == "USD" else None
     if reported is not None and _takes_reported(card, main):
         total = low = high = tidy(reported)
         if effects or (not is_certain and total != amount):
             savings = None  # savings are worked out from the rates, which the provider's charge does not confirm
-        rates = RateBook.of(rates.cards, reported_cost=True)
-        lines, findings = _adjusted(lines, findings, EXACT.subtract(reported, amount), usage.model)
+        rates = rates.model_copy(update={"reported_cost": True})
+        lines, findings = _adjusted(lines, findings, EXACT.subtract(reported, amount), model)
         if any(each.code == STILL_RUNNING.code for each in own_findings):
             total = high = None  # the job is still running, so its charge can grow
     elif (effects or not is_certain) and not _is_free(pieces, own_findings):
@@ -115,37 +117,23 @@ def _add_request_fee(pieces: list[Piece]) -> None:
             return
 
 
-def _itemize(piece: Piece, effects: set[Effect], with_lines: bool) -> Charged:
-    counts, units, schedule = piece.counts, piece.units, piece.schedule
-    total_input = None if counts is None else counts.total_input_tokens
-    any_lifetime = bool(effects) and Effect.ANY_LIFETIME in effects
-    shares, unclear = ([], []) if counts is None else divide(counts, total_input, schedule, any_lifetime)
+def _itemize(charges: Charges, piece: Piece, effects: set[Effect], with_lines: bool) -> None:
+    units, schedule = piece.units, piece.schedule
+    total_input = divide(piece, bool(effects) and Effect.ANY_LIFETIME in effects)
     if has_units := bool(units) and any(units.values()):
-        shares = with_units(shares, units, schedule, unclear)
-    elif units and not (shares or effects):
-        return Charged([], ZERO, ZERO, (), True)  # nothing was made, as by a failed job, so no rate matters
+        add_units(piece)
+    elif units and not (effects or any(piece.quantities.values())):
+        return  # nothing was made, as by a failed job, so no rate matters
     # A sum over requests reaches no long-context tier by itself. The range says what it may have reached.
     prices = schedule.prices(None if effects and Effect.ANY_CONTEXT_TIER in effects else total_input)
-    charged = charge(piece.model, shares, schedule, prices, with_lines)
-    charged.findings += schedule.findings
-    if unclear or (has_units and schedule.alternatives):
-        worth_saying = (each for each in unclear if each.always or swing(each, schedule, prices) != (ZERO, ZERO))
-        charged.findings, charged.is_certain = (*(each.finding for each in worth_saying), *charged.findings), False
-    return charged
+    if piece.unclear or (has_units and schedule.alternatives) or not schedule.tokens_are_certain:
+        matter = (each for each in piece.unclear if each.always or swing(each, schedule, prices) != (ZERO, ZERO))
+        charges.doubt(*(each.finding for each in matter))
+    charge(charges, piece, prices, with_lines)
+    charges.findings += schedule.findings
 
 
-def _itemize_all(pieces: list[Piece], effects: set[Effect], with_lines: bool) -> Charged:
-    every = [_itemize(piece, effects, with_lines) for piece in pieces]
-    return Charged(
-        [line for each in every for line in each.lines],
-        exact_sum(each.amount for each in every),
-        exact_sum(each.savings for each in every),
-        tuple(finding for each in every for finding in each.findings),
-        all(each.is_certain for each in every),
-    )
-
-
-def _parts(usage: UsageRecord, card: Given, main: Schedule, at: datetime) -> list[Piece]:
+def _parts(usage: UsageRecord, card: Given, main: Schedule) -> list[Piece]:
     """A piece for each billed part, and one for the units that belong to no part."""
     pieces: list[Piece] = []
     rest = dict(usage.units)
@@ -154,7 +142,7 @@ def _parts(usage: UsageRecord, card: Given, main: Schedule, at: datetime) -> lis
             # A part on the record's model has the record's rates. If neither names a model, only a message or a
             # compaction is taken to be on the same model.
             is_main = part.model == usage.model and (part.model is not None or part.kind in ("message", "compaction"))
-            schedule = main if is_main else choose(card, usage, part.model, False, at)
+            schedule = main if is_main else choose(card, usage, part.model, False)
             pieces.append(Piece(part.model, part.billable or part, part.units, schedule))
         for name, count in part.units.items():
             if name in rest:

@@ -5,15 +5,14 @@ long-context tier that its requests could have reached, and each alternative of 
 """
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import product
 
 from truemeter._base.money import EXACT, ZERO, exact_sum, tidy
 from truemeter.findings import Effect, Finding
 from truemeter.pricing import findings as kinds
-from truemeter.pricing.charge import Span, charge, swing, with_units
-from truemeter.pricing.divide import Ambiguity, divide
+from truemeter.pricing.charge import Charges, Span, add_units, charge, swing
+from truemeter.pricing.divide import Piece, divide
 from truemeter.pricing.schedule import Prices, Schedule
 from truemeter.record import Counts
 
@@ -21,16 +20,6 @@ _SIZES_UNKNOWN = kinds.REQUEST_SIZES_UNKNOWN(
     "the counts are a sum over requests, and the price depends on their size or number: price each one"
 )
 _WRITES_UNKNOWN = kinds.WRITES_UNKNOWN("any of the new input may have been written to the cache, at a higher rate")
-
-
-@dataclass(slots=True)
-class Piece:
-    """A whole call, or a separately billed part of a call."""
-
-    model: str | None
-    counts: Counts | None
-    units: dict[str, int | Decimal]
-    schedule: Schedule
 
 
 def bounds(pieces: list[Piece], effects: Set[Effect], amount: Decimal) -> tuple[Span, tuple[Finding, ...]]:
@@ -46,15 +35,17 @@ def bounds(pieces: list[Piece], effects: Set[Effect], amount: Decimal) -> tuple[
         return Span(amount, None), ()  # the known usage has just one price, so that price is the low end
     spans, findings = [], []
     for piece in pieces:
-        span = _span(piece, effects)
-        if Effect.ANY_CONTEXT_TIER in effects and span != _span(piece, effects - {Effect.ANY_CONTEXT_TIER}):
+        span = _span(piece, piece.schedule, effects)
+        if Effect.ANY_CONTEXT_TIER in effects and span != _span(
+            piece, piece.schedule, effects - {Effect.ANY_CONTEXT_TIER}
+        ):
             findings.append(_SIZES_UNKNOWN)
         if Effect.ANY_WRITTEN in effects and (written := _all_written(piece)):
-            dearest = _span(written, effects | {Effect.ANY_LIFETIME})
+            dearest = _span(written, piece.schedule, effects | {Effect.ANY_LIFETIME})
             findings += [_WRITES_UNKNOWN] if dearest != span else []
         else:
             dearest = span
-        others = [_span(replace(piece, schedule=other), effects) for other in piece.schedule.alternatives]
+        others = [_span(piece, other, effects) for other in piece.schedule.alternatives]
         reasons = [each.reason for each in piece.schedule.card.alternatives] if piece.schedule.card else []
         findings += [
             kinds.OTHER_RATES_POSSIBLE(why) for why, other in zip(reasons, others, strict=True) if other != span
@@ -72,9 +63,8 @@ def _all_written(piece: Piece) -> Piece | None:
         return None
     sent = counts.reported_input_tokens if counts.cache_convention == "included" else 0
     written = counts.fresh_input_tokens - (counts.tool_input_tokens or 0)
-    return replace(
-        piece, counts=counts.model_copy(update={"reported_input_tokens": sent, "cache_write_tokens": written})
-    )
+    counts = counts.model_copy(update={"reported_input_tokens": sent, "cache_write_tokens": written})
+    return Piece(piece.model, counts, piece.units, piece.schedule)
 
 
 def _widest(spans: list[Span]) -> Span:
@@ -82,27 +72,28 @@ def _widest(spans: list[Span]) -> Span:
     return Span(min(span.low for span in spans), max(highs) if len(highs) == len(spans) else None)
 
 
-def _span(piece: Piece, effects: Set[Effect]) -> Span:
-    summed, schedule = Effect.ANY_CONTEXT_TIER in effects, piece.schedule
+def _span(piece: Piece, schedule: Schedule, effects: Set[Effect]) -> Span:
+    summed = Effect.ANY_CONTEXT_TIER in effects
     spans = []
     for counts in _readings(piece.counts, effects) if piece.counts else [None]:
         total_input = counts.total_input_tokens if counts else None
-        shares, unclear = divide(counts, total_input, schedule, Effect.ANY_LIFETIME in effects) if counts else ([], [])
         ways = _extremes(schedule, total_input) if summed else [schedule.prices(total_input)]
         # In a sum, each search could have been in a request of its own.
         for prices, one_request in zip(ways, (True, False), strict=False):
-            of_units: list[Ambiguity] = []
-            charged = charge(None, with_units(shares, piece.units, schedule, of_units, one_request), schedule, prices)
-            swings = [swing(each, schedule, prices) for each in unclear + of_units]
+            supposed, charged = Piece(None, counts, piece.units, schedule), Charges()
+            divide(supposed, Effect.ANY_LIFETIME in effects)
+            add_units(supposed, one_request)
+            charge(charged, supposed, prices, with_lines=False)
+            swings = [swing(each, schedule, prices) for each in supposed.unclear]
             more = [each.high for each in swings if each.high is not None]
-            bounded = len(more) == len(swings) and all(line.amount is not None for line in charged.lines)
+            bounded = len(more) == len(swings) and not charged.unpriced
             if summed and "request" in piece.units and (fee := prices.get("units.request")) and fee.rate:
                 bounded = False  # nothing says how many requests there were
             low = max(EXACT.add(charged.amount, exact_sum(each.low for each in swings)), ZERO)
             spans.append(Span(low, EXACT.add(charged.amount, exact_sum(more)) if bounded else None))
     span = _widest(spans)
     if span.high is None and schedule.floor:
-        return Span(max(span.low, _span(replace(piece, schedule=schedule.floor), effects).low), None)
+        return Span(max(span.low, _span(piece, schedule.floor, effects).low), None)
     return span
 
 

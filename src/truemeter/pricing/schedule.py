@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import lru_cache
 
 from truemeter._base.money import EXACT, ZERO, digits, tidy
 from truemeter._base.values import ORDINARY
@@ -43,13 +42,14 @@ Prices = dict[str, Price]
 """By meter, such as `input`, `cache_write.1h`, `output.image` or `units.web_search`."""
 
 
-class PricedTier(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class PricedTier:
     least: int
     """The fewest input tokens at which these prices apply."""
     prices: Prices
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Schedule:
     """The default is the schedule of a call that has no card: nothing has a price."""
 
@@ -68,15 +68,30 @@ class Schedule:
     """For a priority or fast call with no rates: the ordinary prices, which are the least that it can cost."""
     from_catalog: bool = False
 
-    @cached_property
-    def book(self) -> RateBook:
-        return RateBook.of((self.card,) if self.card else ())
+    book: RateBook = field(init=False)
+    currency: str | None = field(init=False)
+    tokens_are_certain: bool = field(init=False)
+    """No finding asks for a review, and the alternatives differ only in their fees."""
+    is_free: bool = field(init=False)
+    """Every rate is 0, and so is the fee for any unit. No count, known or not, can then cost anything."""
+    surcharge: bool = field(init=False)
+    """Written tokens pay the input rate as well as the write rate."""
+    text_input: frozenset[str] = field(init=False)
+    """The modalities of input that are charged as plain text."""
+    has_request_fee: bool = field(init=False)
 
-    @cached_property
-    def tokens_are_certain(self) -> bool:
-        """No finding asks for a review, and the alternatives differ only in their fees."""
+    def __post_init__(self) -> None:
+        card, declared = self.card, self.declared
+        self.book, self.currency = RateBook.of((card,) if card else ()), card.currency if card else None
         same = all(other._token_terms() == self._token_terms() for other in self.alternatives)
-        return same and all(finding.severity == "note" for finding in self.findings)
+        self.tokens_are_certain = same and all(finding.severity == "note" for finding in self.findings)
+        may_cost = self.fault or self.alternatives or any(p.rate for tier in self.tiers for p in tier.prices.values())
+        self.is_free = {"input", "units.*"} <= declared and self.tokens_are_certain and not may_cost
+        self.surcharge = card is not None and card.cache_write_billing == "surcharge"
+        self.text_input = frozenset(
+            name for name in _TEXT_INPUT if not {f"input.{name}", f"cache_read.{name}"} & declared
+        )
+        self.has_request_fee = any("units.request" in each.declared for each in (self, *self.alternatives))
 
     def _token_terms(self) -> object:
         prices = [
@@ -84,30 +99,6 @@ class Schedule:
             for tier in self.tiers
         ]
         return prices, self.card and _write_terms(self.card)
-
-    @cached_property
-    def is_free(self) -> bool:
-        """Every rate is 0, and so is the fee for any unit. No count, known or not, can then cost anything."""
-        costs = any(price.rate for tier in self.tiers for price in tier.prices.values())
-        return (
-            {"input", "units.*"} <= self.declared
-            and not (costs or self.fault or self.alternatives)
-            and self.tokens_are_certain
-        )
-
-    @cached_property
-    def surcharge(self) -> bool:
-        """Written tokens pay the input rate as well as the write rate."""
-        return self.card is not None and self.card.cache_write_billing == "surcharge"
-
-    @cached_property
-    def text_input(self) -> frozenset[str]:
-        """The modalities of input that are charged as plain text."""
-        return frozenset(name for name in _TEXT_INPUT if not {f"input.{name}", f"cache_read.{name}"} & self.declared)
-
-    @cached_property
-    def has_request_fee(self) -> bool:
-        return any("units.request" in each.declared for each in (self, *self.alternatives))
 
     def prices(self, total_input: int | None) -> Prices:
         for tier in self.tiers:

@@ -10,7 +10,8 @@ from truemeter._base.money import EXACT, ZERO, exact_sum, tidy
 from truemeter.errors import InvalidInput, NoRates
 from truemeter.limits import MAX_COUNT
 from truemeter.pricing.cards import RateCard
-from truemeter.pricing.charge import charge, with_units
+from truemeter.pricing.charge import Charges, add_units, charge
+from truemeter.pricing.divide import Piece
 from truemeter.pricing.schedule import Prices, Schedule, schedule_for
 
 _ANY = frozenset({"input.*", "output.*"})
@@ -102,17 +103,19 @@ def _offers(card: RateCard, scope: Scope) -> tuple[Schedule, frozenset[_TokenRat
     speeds = [scope.speed] if scope.speed else [None, *card.speeds]
     regions = [scope.region] if scope.region else [None, *card.regions]
     offers = [schedule_for(card, scope.service_tier, *way) for way in product(speeds, regions)]
-    tiers = ((least, offer, prices) for offer in offers for least, prices in offer.tiers)
-    return offers[0], frozenset(_dearest(*tier, scope) for tier in tiers)
+    tiers = (_dearest(tier.least, offer, tier.prices, scope) for offer in offers for tier in offer.tiers)
+    return offers[0], frozenset(tiers)
 
 
 def _fees(offer: Schedule, units: dict[str, int | Decimal]) -> Decimal:
     if not units:
         return ZERO
-    charged = charge(None, with_units([], units, offer), offer, offer.prices(None))
-    if unpriced := [line.meter for line in charged.lines if line.amount is None]:
-        raise NoRates(f"the card has no fee for {unpriced[0]}")
-    return charged.amount
+    piece, charges = Piece(None, None, units, offer), Charges()
+    add_units(piece)
+    charge(charges, piece, offer.prices(None), with_lines=False)
+    if charges.unpriced:
+        raise NoRates(f"the card has no fee for {charges.unpriced[0]}")
+    return charges.amount
 
 
 def _dearest(least: int, offer: Schedule, prices: Prices, scope: Scope) -> _TokenRates:
