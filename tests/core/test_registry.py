@@ -120,3 +120,17 @@ def test_threads_that_race_to_register_and_to_look_up():
 
     with ThreadPoolExecutor(8) as pool:
         assert sum(pool.map(work, range(64))) == 1
+
+
+def test_a_base_url_leads_to_the_adapter_that_was_registered_last():
+    url = "https://api.acme.example/v1"
+    tm.register(ACME)
+    assert tm.normalize(USAGE, provider=url).total_input_tokens == 1400
+    tm.register(replace(ACME, serves=[replace(SERVES, cache="included")]), replace=True)
+    assert tm.normalize(USAGE, provider=url).total_input_tokens == 1000
+
+
+def test_keys_in_a_plain_tuple_are_refused_when_they_are_declared():
+    format = replace(openai_chat.FORMAT, keys=("meter", "engine", "id", "created", "tier"))
+    with pytest.raises(errors.AdapterError, match="must be a Keys"):
+        replace(SERVES, format=format)

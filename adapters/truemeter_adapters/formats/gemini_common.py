@@ -125,11 +125,10 @@ def refine(reading: Reading, body: Json) -> None:
         )
     if (model := reading.model) and ("image" in model or "banana" in model) and not reading.group("output"):
         _unstated_images(reading, body)
-    if type(candidates := body.get("candidates")) is list:
-        for candidate in candidates:
-            if "groundingMetadata" in (fields := view(candidate)) or "grounding_metadata" in fields:
-                _count_searches(reading, grounding(each(candidates)))
-                break
+    for candidate in (candidates := each(body.get("candidates"))):
+        if "groundingMetadata" in candidate or "grounding_metadata" in candidate:
+            _count_searches(reading, grounding(candidates))
+            break
 
 
 def _unstated_images(reading: Reading, body: Json) -> None:

@@ -31,7 +31,7 @@ def _serves(format: Format) -> Serves:
 
 def _search_models(reading: Reading, _: Json) -> None:
     """A chat search model searches on every call, which is charged and not reported."""
-    if reading.model and "-search-" in reading.model and reading.counts:
+    if "-search-" in (reading.model or "") and reading.counts:
         reading.set("units.web_search", 1)
 
 

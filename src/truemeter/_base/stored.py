@@ -6,12 +6,18 @@ from pydantic import BaseModel, ConfigDict
 
 from truemeter.errors import UnsupportedVersion
 
+_field_names: dict[type, set[str]] = {}
+
 
 class Stored(BaseModel):
     """A frozen value that is written to JSON, and keeps the fields that a later release added."""
 
     # Schemas are built on first use, which keeps `import truemeter` quick.
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        _field_names[cls] = set(cls.model_fields)
 
 
 _S = TypeVar("_S", bound=Stored)
@@ -20,7 +26,6 @@ _set_fields, _set_given, _set_extra, _set_private = (
     for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
 )
 _new = object.__new__
-_field_names: dict[type, set[str]] = {}
 
 
 def assemble(cls: type[_S], fields: dict[str, Any]) -> _S:
@@ -31,7 +36,7 @@ def assemble(cls: type[_S], fields: dict[str, Any]) -> _S:
     """
     model = _new(cls)
     _set_fields(model, fields)
-    _set_given(model, _field_names.get(cls) or _field_names.setdefault(cls, set(fields)))
+    _set_given(model, _field_names[cls])
     _set_extra(model, {})
     _set_private(model, None)
     return model

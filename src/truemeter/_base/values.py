@@ -37,7 +37,12 @@ def view(value: Any) -> Json:
 
 def each(value: Any) -> Sequence[Json]:
     """The objects in a list. Empty for anything else."""
-    return [item if type(item) is dict else view(item) for item in value] if isinstance(value, (list, tuple)) else ()
+    if type(value) is not list and not isinstance(value, (list, tuple)):
+        return ()
+    for item in value:
+        if type(item) is not dict:
+            return list(map(view, value))
+    return value
 
 
 def copied(value: Any, depth: int = 0) -> Any:
@@ -48,6 +53,7 @@ def copied(value: Any, depth: int = 0) -> Any:
         or (kind is int and value.bit_length() <= 256)
         or value is None
         or kind is bool
+        or (kind is float and math.isfinite(value))
     ):
         return value
     if kind is dict and depth < MAX_USAGE_DEPTH:

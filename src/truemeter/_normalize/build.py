@@ -1,6 +1,7 @@
 """Builds the record of one body, and joins the records of several calls into one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from truemeter import findings
 from truemeter._base.money import exact_sum
@@ -8,69 +9,58 @@ from truemeter._base.stored import assemble
 from truemeter._base.values import ORDINARY, Json, lowered, quoted, text, to_time, view
 from truemeter._normalize import parts
 from truemeter._normalize.options import Given
-from truemeter._normalize.recognize import Recognized, found_in
+from truemeter._normalize.recognize import Recognized
 from truemeter._normalize.rules import assumed_cache, settle
 from truemeter.adapter import Reading, Serves, StreamedCall, registry
 from truemeter.errors import UnknownProvider
 from truemeter.findings import Finding
-from truemeter.record import SCHEMA_VERSION, Counts, Part, UsageRecord
-
-# Filling in a copy of this is quicker than building a dict of that size.
-_USUAL: Json = dict.fromkeys(UsageRecord.model_fields)
-_USUAL |= {"schema_version": SCHEMA_VERSION, "status": "complete", "parts": (), "findings": ()}
+from truemeter.record import Counts, Part, UsageRecord
 
 
 def record_of(call: Recognized, kind: str = "message") -> UsageRecord:
     """The record of one call: let the adapter refine its counts, apply the rules, and split it."""
-    given, served, body, measured = call.given, call.served, call.body, call.measured
-    format, stated, adapter = served.format, given.stated, given.adapter
+    given, served, body = call.given, call.served, call.body
+    stated, adapter, request = given.stated, given.adapter, given.request
     if adapter is None:
         raise UnknownProvider(f"give the provider: the payload does not name it. {registry.GENERIC}")
-    keys = format.keys
-    request = given.request
     asked = None if request is None else {key: request[key] for key in served.all_from_request if key in request}
-    reading = Reading(measured, served.tree, asked)
+    reading = Reading(call, served.tree, asked)
     for refine in served.refines:
         refine(reading, body)
     if adapter.refine:
         adapter.refine(reading)
-    counts, status, found = settle(measured, served, given)
-    if "cache" in served.unverified:
-        found += assumed_cache(measured, counts, served, given)
-    pieces: tuple[Part, ...] = ()
-    if measured.parts and status == "complete":
-        pieces, counts, of_parts = parts.split(measured, counts, kind, served, given)
-        found += of_parts
-    if status == "missing":
-        found.append(findings.USAGE_MISSING(_why_missing(body)))
 
-    fields = _USUAL | counts
-    fields["provider"] = stated.provider
-    fields["api"] = format.name
-    fields["model"] = model = measured.model
-    fields["response_id"] = measured.response_id or text(body.get(keys.id))
-    fields["created_at"] = (
-        measured.created_at or (keys.created in body and to_time(body[keys.created])) or stated.created_at
-    )
-    tier = stated.service_tier
-    if tier != "batch":  # a batch result's body can name the standard tier
-        tier = measured.service_tier or (keys.service_tier in body and lowered(body[keys.service_tier])) or tier
-    fields["service_tier"] = tier
-    fields["speed"] = measured.speed
-    fields["region"] = measured.region or stated.region
-    fields["units"] = measured.groups.get("units") or {}
-    fields["reported_cost"] = measured.cost
-    fields["raw"] = measured.raw
-    if stated.via:
-        fields["via"] = stated.via
-    if (other_model := measured.named_model if stated.via else stated.model) != model:
-        fields["other_model"] = other_model
-    if pieces:
-        fields["parts"] = pieces
-    elif measured.billable:
-        fields["billable"] = parts.billable(measured, counts)
+    fields: Any = given.blank.copy()
+    status, found = settle(fields, call, served, stated)
+    if "cache" in served.unverified:
+        found += assumed_cache(call, fields, served, given)
+    if call.parts and status == "complete":
+        split = parts.split(call, fields, kind, served, stated)
+        fields |= {**split.counts, "parts": split.parts}
+        found += split.findings
+    if call.billable and not fields["parts"]:
+        fields["billable"] = parts.billable(call, fields)
     if found or status != "complete":
+        found += [findings.USAGE_MISSING(_why_missing(body))] if status == "missing" else []
         fields["status"], fields["findings"] = status, tuple(found)
+
+    # The usage's word goes before the body's, and the body's before the caller's.
+    keys = served.format.keys
+    fields["response_id"] = text(body.get(keys.id))
+    if keys.created in body and (created := to_time(body[keys.created])):
+        fields["created_at"] = created
+    if keys.service_tier in body and (tier := lowered(body[keys.service_tier])):
+        fields["service_tier"] = tier
+    if call.labels:
+        fields |= call.labels
+    if stated.service_tier == "batch":  # a batch result's body can name the standard tier
+        fields["service_tier"] = "batch"
+    fields["api"], fields["model"], fields["raw"] = served.format.name, call.model, call.raw
+    fields["units"] = call.groups.get("units") or {}
+    if call.cost is not None:
+        fields["reported_cost"] = call.cost
+    if (other_model := call.named_model if stated.via else stated.model) and other_model != call.model:
+        fields["other_model"] = other_model
     return assemble(UsageRecord, fields)
 
 
@@ -103,7 +93,7 @@ def stream_record(given: Given, served: Serves, calls: Sequence[StreamedCall]) -
     records = []
     for call in calls or [StreamedCall()]:
         own = given if call.kind == "message" else given.without_model()
-        record = record_of(found_in(own, served, call.body), call.kind)
+        record = record_of(Recognized(own, served, call.body), call.kind)
         if not call.closed and record.status != "missing":
             cut = findings.STREAM_CUT("the stream has no closing event; the counts are those seen so far")
             record = with_findings(record.model_copy(update={"status": "partial"}), cut)

@@ -1,6 +1,6 @@
 """One call's numbers as they are taken in. `Measured.take` is the one place where a count is checked."""
 
-from datetime import datetime
+from collections.abc import Callable
 from decimal import Decimal
 from enum import Enum
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from truemeter import findings
 from truemeter._base.money import exact_sum
 from truemeter._base.values import Json, as_dict, copied, lowered, quoted, text, to_amount, to_count, to_time
-from truemeter.adapter.fields import LABELS, NAMES, Converted, Ignored, Meter, Rows, Tree, count_meter, row_tree
+from truemeter.adapter.fields import LABELS, Converted, Ignored, Meter, Rows, Tree, count_meter, row_tree
 from truemeter.adapter.reading import Counters, Stated
 from truemeter.errors import LimitExceeded
 from truemeter.findings import Finding, Kind
@@ -16,6 +16,9 @@ from truemeter.limits import MAX_CALLS, MAX_COUNT, MAX_NAMES
 
 Path = tuple[str, ...]
 """The keys that lead to a field. `[]` stands for an item of a list."""
+
+_LABEL_READERS: dict[str, Callable[[Any], object]] = {"response_id": text, "created_at": to_time}
+_LABEL_READERS |= dict.fromkeys(LABELS, lowered)
 
 
 class BilledCounts(NamedTuple):
@@ -49,11 +52,8 @@ class Measured:
         self.counts: dict[str, int | None] = {}
         self.groups: dict[str, dict[str, Any]] = {}
         """The counts of each group of meters, such as `{"ttl": {"1h": 400}}`."""
-        self.response_id: str | None = None
-        self.created_at: datetime | None = None
-        self.service_tier: str | None = None
-        self.speed: str | None = None
-        self.region: str | None = None
+        self.labels: Json = {}
+        """What the usage says of the call's id, time, service tier, speed and region, under the record's names."""
         self.cost: Decimal | None = None
         self.unknown: tuple[Unknown, ...] = ()
         self.findings: tuple[Finding, ...] = ()
@@ -87,14 +87,11 @@ class Measured:
 
     def put(self, meter: str, value: Any) -> None:
         """Feed a meter of any kind with a value that is not None."""
-        if meter in LABELS:
-            setattr(self, meter, lowered(value))
+        if meter in _LABEL_READERS:
+            if label := _LABEL_READERS[meter](value):
+                self.labels[meter] = label
         elif meter == "model":
             self.name_model(text(value) or self.named_model)
-        elif meter == "response_id":
-            self.response_id = text(value) or self.response_id
-        elif meter == "created_at":
-            self.created_at = to_time(value)
         elif meter == "cost":
             earlier, self.cost = self.cost, to_amount(value)
             if self.cost is not None and earlier not in (None, self.cost):
@@ -108,8 +105,10 @@ class Measured:
     def clear(self, meter: str) -> None:
         if meter == "model":
             self.name_model(None)
-        elif meter in (*LABELS, *NAMES, "created_at", "cost"):
-            setattr(self, meter, None)
+        elif meter == "cost":
+            self.cost = None
+        elif meter in _LABEL_READERS:
+            self.labels.pop(meter, None)
         else:
             place = count_meter(meter)
             (self.groups.get(place.group, {}) if place.group else self.counts).pop(place.name, None)
@@ -131,41 +130,37 @@ class Measured:
                 copy |= (unknown := copied({key: value}))
                 self._collect_unknown(unknown, at)
                 continue
-            if type(leaf) is Meter:
-                if type(value) is not int or value < 0 or value > MAX_COUNT:
-                    if value is None:
-                        continue
-                    copy[key] = copied(value)
-                    if (value := self._as_count(leaf, copy[key])) is None and leaf.group:
-                        continue
-                if not leaf.group:
-                    counts = self.counts
-                elif leaf.group in self.groups:
-                    counts = self.groups[leaf.group]
-                else:
-                    counts = self.groups[leaf.group] = {}
+            meaning = type(leaf)
+            if type(value) is not int or value < 0 or value > MAX_COUNT:
+                if meaning is dict and type(value) is dict:
+                    copy[key] = self.take(value, leaf, at + (key,))  # noqa: RUF005 - unpacking is slower
+                    continue
+                if meaning is Rows and type(value) is list:
+                    copy[key] = self._rows(value, leaf, (*at, key, "[]"))
+                    continue
+                if value is None:
+                    continue
+                if type(value) is not str or not value.isascii():
+                    value = copy[key] = copied(value)
+                if meaning is Meter and (value := self._as_count(leaf, value)) is None and leaf.group:
+                    continue
+            if meaning is Meter:
+                counts = self.groups.setdefault(leaf.group, {}) if leaf.group else self.counts
                 if leaf.name in counts:
                     self._count_again(leaf, counts, value)
                 else:
                     counts[leaf.name] = value
-            elif (meaning := type(leaf)) is dict and type(value) is dict:
-                copy[key] = self.take(value, leaf, at + (key,))  # noqa: RUF005 - unpacking is slower
-            elif meaning is Rows and type(value) is list:
-                copy[key] = self._rows(value, leaf, (*at, key, "[]"))
-            elif value is not None:
-                if not (value.isascii() if type(value) is str else type(value) is int and 0 <= value <= MAX_COUNT):
-                    value = copy[key] = copied(value)
-                if meaning is Ignored:
-                    continue
-                if meaning is str:
-                    self.put(leaf, value)
-                elif meaning is Converted:
-                    if (value := leaf.convert(value)) is not None:
-                        self.put(leaf.meter, value)
-                elif type(value) is (list if meaning is Rows else dict):  # it was an SDK's object until it was copied
-                    self.take({key: value}, tree, at)
-                else:
-                    self._collect_unknown(value, (*at, key))
+            elif meaning is Ignored:
+                pass
+            elif meaning is str:
+                self.put(leaf, value)
+            elif meaning is Converted:
+                if (value := leaf.convert(value)) is not None:
+                    self.put(leaf.meter, value)
+            elif type(value) is (list if meaning is Rows else dict):  # it was an SDK's object until it was copied
+                self.take({key: value}, tree, at)
+            else:
+                self._collect_unknown(value, (*at, key))
         return copy
 
     def _as_count(self, meter: Meter, value: Any) -> int | Decimal | None:
@@ -192,18 +187,17 @@ class Measured:
             self.flag(kind, f"{meter} is sent as both {low} and {counts[meter.name]}")
 
     def _rows(self, sent: list[Any], rows: Rows, at: Path) -> list[Any]:
-        group, name_key, count_key, names = rows
         copy = []
         for row in sent:
             if type(row) is dict or type(row := copied(row)) is dict:
-                name = row.get(name_key)
+                name = row.get(rows.name_key)
                 if type(name) is not str and type(name) is not int:
                     name = copied(name) if isinstance(name, Enum) else "unspecified"
-                row = self.take(row, row_tree(group, name_key, count_key, names.get(name, name)), at)
+                row = self.take(row, row_tree(rows, name), at)
             else:
                 self._collect_unknown(row, at)
             copy.append(row)
-        if len(self.groups.get(group, ())) > MAX_NAMES:
+        if len(self.groups.get(rows.group, ())) > MAX_NAMES:
             raise LimitExceeded(f"{at[-2]} has more than the limit of {MAX_NAMES} kinds of row")
         return copy
 

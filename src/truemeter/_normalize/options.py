@@ -3,24 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import lru_cache
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 from truemeter._base.jsontext import parse_json
-from truemeter._base.values import lowered, quoted, text, to_time
+from truemeter._base.values import Json, lowered, quoted, text, to_time
 from truemeter.adapter import Adapter, Layer, Serves, registry
 from truemeter.adapter.reading import Stated
 from truemeter.errors import InvalidInput, UnknownProvider
-from truemeter.record import Convention
+from truemeter.record import SCHEMA_VERSION, Convention, UsageRecord
 
 _USUAL = {"model", "api"}
-
-
-class Overrides(NamedTuple):
-    """The caller's own conventions."""
-
-    cache: Convention | None = None
-    reasoning: Convention | None = None
+_BLANK: Json = dict.fromkeys(UsageRecord.model_fields)
+_BLANK |= {"schema_version": SCHEMA_VERSION, "status": "complete", "parts": (), "findings": ()}
 
 
 class Options(TypedDict, total=False):
@@ -47,15 +41,19 @@ class Given:
     layer: Layer | None = None
     api: Serves | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
-    overrides: Overrides = Overrides()  # noqa: RUF009 - a tuple cannot change
     request: Mapping[str, Any] | None = field(default=None, repr=False)
     """The request's JSON or form fields."""
     formats: Sequence[Serves] = field(init=False)
     """The writer's formats in the order in which they are tried: first the one that `api` names."""
+    blank: Json = field(init=False, repr=False)
+    """The fields of a record that has only what the caller says. Each call fills in a copy."""
 
     def __post_init__(self) -> None:
         serves = self.writer.serves if self.adapter or (self.layer and self.layer.serves) else ()
         object.__setattr__(self, "formats", (self.api, *serves) if self.api else serves)
+        said = self.stated
+        labels = {"created_at": said.created_at, "service_tier": said.service_tier, "region": said.region}
+        object.__setattr__(self, "blank", {**_BLANK, "provider": said.provider, "via": said.via, **labels})
 
     @property
     def writer(self) -> Adapter | Layer:
@@ -70,16 +68,16 @@ class Given:
 
 def check_options(provider: object, options: Options) -> Given:
     """Raises `InvalidInput` for a wrong value, and `TypeError` for an option that does not exist."""
-    adapter, url_region = (None, None) if provider is None else registry.resolve(provider)
-    if url_region is None and _USUAL.issuperset(options):
+    if _USUAL.issuperset(options):
         try:
-            return _with_usual_options(adapter, options.get("model"), options.get("api"))
+            return _with_usual_options(provider, options.get("model"), options.get("api"))
         except TypeError:
-            pass  # a value that cannot be hashed, which is refused below
-    return _checked(adapter, url_region, options)
+            pass  # a value that cannot be hashed, which is read or refused below
+    return _checked(provider, options)
 
 
-def _checked(adapter: Adapter | None, url_region: str | None, options: Options) -> Given:
+def _checked(provider: object, options: Options) -> Given:
+    adapter, url_region = (None, None) if provider is None else registry.resolve(provider)
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     for name in ("model", "service_tier", "region"):
@@ -100,16 +98,16 @@ def _checked(adapter: Adapter | None, url_region: str | None, options: Options) 
         service_tier=lowered(options.get("service_tier")),
         created_at=_checked_time(options.get("created_at")),
         cache_convention=options.get("cache_convention"),
+        reasoning_convention=options.get("reasoning_convention"),
     )
-    overrides = Overrides(options.get("cache_convention"), options.get("reasoning_convention"))
     headers, request = _checked_headers(options.get("headers")), _checked_request(options.get("request"))
-    return Given(adapter, stated, layer, api, headers, overrides, request)
+    return Given(adapter, stated, layer, api, headers, request)
 
 
-@lru_cache(maxsize=1024)
-def _with_usual_options(adapter: Adapter | None, model: str | None, api: str | None) -> Given:
+@registry.lookup
+def _with_usual_options(provider: object, model: str | None, api: str | None) -> Given:
     """Most calls give no other option, and building `Given` would be a tenth of their time."""
-    return _checked(adapter, None, {"model": model, "api": api})
+    return _checked(provider, {"model": model, "api": api})
 
 
 def _checked_time(created_at: object) -> datetime | None:

@@ -9,9 +9,9 @@ from truemeter._base.money import exact_sum
 from truemeter._base.stored import assemble
 from truemeter._base.values import Json
 from truemeter._normalize.measured import Measured
-from truemeter._normalize.options import Given
 from truemeter._normalize.rules import CountFields, settle
 from truemeter.adapter import Serves
+from truemeter.adapter.reading import Stated
 from truemeter.findings import Finding
 from truemeter.record import Billable, Convention, Part
 
@@ -46,7 +46,7 @@ def billable(measured: Measured, counts: CountFields) -> Billable | None:
     )
 
 
-def split(call: Measured, counts: CountFields, kind: str, served: Serves, given: Given) -> Split:
+def split(call: Measured, counts: CountFields, kind: str, served: Serves, stated: Stated) -> Split:
     """Split a call into billed parts.
 
     The parts marked `inside` replace the call's own counts if they add up to those counts. All other parts are billed
@@ -61,7 +61,8 @@ def split(call: Measured, counts: CountFields, kind: str, served: Serves, given:
     parts, beside = [] if broken_down else [own], []
     for piece in call.parts:
         if broken_down or not piece.inside:
-            piece_counts, status, piece_findings = settle(piece, served, given)
+            piece_counts: Any = {}
+            status, piece_findings = settle(piece_counts, piece, served, stated)
             if status != "complete":
                 found.append(findings.PART_INCOMPLETE(f"the {piece.kind} part has no usable input or output count"))
             found += piece_findings
@@ -87,8 +88,9 @@ def few_of_each(found: Iterable[Finding]) -> list[Finding]:
 
 
 def _part(piece: Measured, counts: CountFields, kind: str) -> Part:
-    own: Json = {"kind": kind, "model": piece.model, "billed": piece.billed, "units": {}}
-    return assemble(Part, {**counts, **own, "billable": billable(piece, counts)})
+    fields: Json = {name: count for name, count in counts.items() if name in CountFields.__annotations__}
+    fields |= {"kind": kind, "model": piece.model, "billed": piece.billed, "units": {}}
+    return assemble(Part, fields | {"billable": billable(piece, counts)})
 
 
 def _mismatch(call: Measured, inside: list[Measured]) -> list[Finding]:

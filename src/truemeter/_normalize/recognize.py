@@ -12,8 +12,6 @@ counts are in the headers, a stream's event, or an error. The one that `api` nam
 that is none of those.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from truemeter._base.values import Json, as_dict, quoted, sent_fields, view
@@ -30,16 +28,22 @@ _SHARED_KEYS = {"input_tokens", "output_tokens", "total_tokens"}
 """A usage with only these keys could be a provider's or a layer's. The provider wins if it has such a format."""
 
 
-@dataclass(slots=True)
-class Recognized:
-    """One call, ready to be read."""
+class Recognized(Measured):
+    """One call in a known format, with its usage sorted into meters."""
 
-    given: Given
-    served: Serves
-    body: Json
-    """In the wire's spelling."""
-    measured: Measured
-    """The usage, with any that the provider sends elsewhere in the body or in headers, sorted into its meters."""
+    def __init__(self, given: Given, served: Serves, body: Json) -> None:
+        """Find the usage in the body, with any that the provider sends beside it or in headers."""
+        format = served.format
+        if format.respell:
+            body = format.respell(body)
+        self.given, self.served, self.body = given, served, body
+        usage = format.find_usage(body) if format.find_usage else body.get(format.keys.usage)
+        for key in served.all_beside:
+            if key in body and body[key] is not None:
+                usage = {**as_dict(usage), key: body[key]}
+        if headers := given.headers:
+            usage = {**as_dict(usage), **{name: headers[name] for name in served.headers if name in headers}}
+        Measured.__init__(self, usage, served.tree, given.stated, body.get(format.keys.model))
 
 
 class LoneEvent(NamedTuple):
@@ -50,8 +54,11 @@ class LoneEvent(NamedTuple):
     event: Json
 
 
-def recognize(given: Given, response: Any) -> Sequence[Recognized | LoneEvent]:
-    """Each call in a payload. Raises `InvalidInput` for one that is in none of its writer's formats."""
+Found = Recognized | LoneEvent
+
+
+def recognize(given: Given, response: Any) -> Found | list[Found]:
+    """The call in a payload, or each of a layer's. Raises `InvalidInput` if it is in none of its writer's formats."""
     sample, layer, is_json = response, given.layer, type(response) is dict
     if not is_json:
         sample = response[0] if type(response) is list and response else response
@@ -59,14 +66,14 @@ def recognize(given: Given, response: Any) -> Sequence[Recognized | LoneEvent]:
     if layer is not None:
         return _calls_of(layer, given, response)
     whole = _as_response(given, response if is_json else view(response))
-    if whole and whole.measured.counts and not whole.measured.unknown:
-        return (whole,)
+    if whole and whole.counts and not whole.unknown:
+        return whole
     if whole or not _is_providers_usage(given, response):
         layer = registry.layer_of_keys(view(sample))
         if layer and layer.name != given.stated.provider:  # a gateway that is the provider is not also a layer
             return _calls_of(layer, given, response)
     # An SDK's bare usage has defaults for what was not sent, such as mistralai's `Unset()`.
-    return (whole or _one_call(given, response, sent_fields(response)),)
+    return whole or _one_call(given, response, sent_fields(response))
 
 
 def whole_call(given: Given, payload: Json) -> Recognized | None:
@@ -91,20 +98,6 @@ def format_of_headers(given: Given) -> Serves | None:
     return None
 
 
-def found_in(given: Given, served: Serves, body: Json) -> Recognized:
-    """Find the usage in a body of this format."""
-    format = served.format
-    if format.respell:
-        body = format.respell(body)
-    usage = format.find_usage(body) if format.find_usage else body.get(format.keys.usage)
-    for key in served.all_beside:
-        if key in body and body[key] is not None:
-            usage = {**as_dict(usage), key: body[key]}
-    if given.headers:
-        usage = {**as_dict(usage), **{name: given.headers[name] for name in served.headers if name in given.headers}}
-    return Recognized(given, served, body, Measured(usage, served.tree, given.stated, body.get(format.keys.model)))
-
-
 def is_error(payload: Json) -> bool:
     if payload.get("error") or payload.get("Error") or "error" in (payload.get("type"), payload.get("object")):
         return True
@@ -123,7 +116,7 @@ def unrecognized(given: Given, what: str) -> UnrecognizedPayload:
     )
 
 
-def _calls_of(layer: Layer, given: Given, response: Any) -> list[Recognized | LoneEvent]:
+def _calls_of(layer: Layer, given: Given, response: Any) -> list[Found]:
     calls = layer.split(response)
     if calls is None:
         calls = [response]
@@ -138,21 +131,21 @@ def _calls_of(layer: Layer, given: Given, response: Any) -> list[Recognized | Lo
     return found
 
 
-def _one_call(given: Given, response: Any, payload: Json) -> Recognized | LoneEvent:
+def _one_call(given: Given, response: Any, payload: Json) -> Found:
     """The call in a payload that is not a whole response."""
     if isinstance(response, list) or hasattr(response, "__next__") or hasattr(response, "__aiter__"):
         raise UnrecognizedPayload("this is a list or a stream, not one response: use normalize_stream or metered")
     if found := _as_usage(given, payload):
         return found
     if (served := format_of_headers(given)) and not is_error(payload):
-        return found_in(given, served, payload)
+        return Recognized(given, served, payload)
     event = given.adapter.unwrap(payload) if given.adapter and given.adapter.unwrap and not given.layer else payload
     if (served := format_of_event(given, event)) and served.format.reader:
         return LoneEvent(given, served, event)
     if is_error(payload):
-        return found_in(given, default_format(given), {"error": payload.get("error") or payload})
+        return Recognized(given, default_format(given), {"error": payload.get("error") or payload})
     if given.api and (payload or isinstance(response, dict)):
-        return found_in(given, given.api, payload)
+        return Recognized(given, given.api, payload)
     if not payload:
         what = "an empty object" if isinstance(response, dict) else f"a value of type {type(response).__name__}"
         raise UnrecognizedPayload(f"expected a response or a usage object, not {what}")
@@ -162,7 +155,7 @@ def _one_call(given: Given, response: Any, payload: Json) -> Recognized | LoneEv
 def _as_response(given: Given, payload: Json) -> Recognized | None:
     for served in given.formats:
         if served.format.is_body(payload):
-            return found_in(given, served, payload)
+            return Recognized(given, served, payload)
     return None
 
 
@@ -171,11 +164,11 @@ def _as_usage(given: Given, payload: Json) -> Recognized | None:
     if served := _format_of_usage(given, payload):
         keys = served.format.keys
         body = {keys.usage: only_usage(payload, served.tree), keys.service_tier: payload.get(keys.service_tier)}
-        return found_in(given, served, body)
+        return Recognized(given, served, body)
     is_unmarked = payload.get("type") is None and payload.get("object") is None
     if is_unmarked and (served := _format_of_usage(given, view(payload.get("usage")))):
         usage = only_usage(sent_fields(payload["usage"]), served.tree)
-        return found_in(given, served, {**payload, served.format.keys.usage: usage})
+        return Recognized(given, served, {**payload, served.format.keys.usage: usage})
     return None
 
 

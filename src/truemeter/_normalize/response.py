@@ -1,12 +1,11 @@
 """`normalize`: one response in, one record out."""
 
-from collections.abc import Sequence
 from typing import Any, Unpack
 
 from truemeter._base.jsontext import parse_json
 from truemeter._normalize.build import event_record, joined, record_of
 from truemeter._normalize.options import Given, Options, check_options
-from truemeter._normalize.recognize import LoneEvent, Recognized, recognize
+from truemeter._normalize.recognize import Found, Recognized, recognize
 from truemeter._normalize.stored import is_stored_record, load_record, restated
 from truemeter.errors import AdapterError, TruemeterError
 from truemeter.record import UsageRecord
@@ -45,10 +44,8 @@ def normalize(response: object, *, provider: object = None, **options: Unpack[Op
                 response = parse_json(response)
         if type(response) is dict and is_stored_record(response):
             return restated(load_record(response), given)
-        calls = recognize(given, response)
-        if len(calls) == 1 and type(call := calls[0]) is Recognized:
-            return record_of(call)
-        return _record_of_all(given, response, calls)
+        found = recognize(given, response)
+        return record_of(found) if type(found) is Recognized else _record_of_all(given, response, found)
     except TruemeterError:
         raise
     except Exception as error:
@@ -60,8 +57,9 @@ def failed(given: Given, error: Exception) -> AdapterError:
     return AdapterError(f"the {writer.name if writer else 'layer'!r} adapter failed on this payload: {error!r}")
 
 
-def _record_of_all(given: Given, response: Any, calls: Sequence[Recognized | LoneEvent]) -> UsageRecord:
+def _record_of_all(given: Given, response: Any, found: Found | list[Found]) -> UsageRecord:
     """A layer's payload can hold several calls, as an agent's run does."""
+    calls = found if isinstance(found, list) else [found]
     records = [record_of(call) if isinstance(call, Recognized) else event_record(*call) for call in calls]
     if given.stated.model and len({record.other_model or record.model for record in records}) > 1:
         # The caller's one model cannot stand for calls that name different ones.

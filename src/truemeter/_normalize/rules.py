@@ -13,22 +13,16 @@ from typing import NamedTuple, TypedDict
 
 from truemeter import findings
 from truemeter._normalize.measured import Measured
-from truemeter._normalize.options import Given, Overrides
+from truemeter._normalize.options import Given
 from truemeter._normalize.unknown import judge_unknown
 from truemeter.adapter import Serves
-from truemeter.adapter.reading import Counters
+from truemeter.adapter.reading import Counters, Stated
 from truemeter.findings import Finding
 from truemeter.record import Convention, Status
 
 _OTHER: dict[Convention, Convention] = {"included": "additive", "additive": "included"}
 _SHARES_OF = {"input": "input", "cached_input": "cache_read", "tool_input": "tool_input", "output": "output"}
-_ALWAYS = {"input", "output", "tool_input"}
-_CACHE = {"cache_read", "cache_write"}
-_IN_THE_TOTAL = {
-    "included": {"included": _ALWAYS, "additive": _ALWAYS | {"reasoning"}},
-    "additive": {"included": _ALWAYS | _CACHE, "additive": _ALWAYS | _CACHE | {"reasoning"}},
-}
-"""The counters that add up to a provider's total, by the cache's convention and then by reasoning's."""
+_CACHE = ("cache_read", "cache_write")
 
 
 class CountFields(TypedDict):
@@ -55,10 +49,10 @@ class _Explained(NamedTuple):
     hidden_reasoning: int | None = None
 
 
-def settle(measured: Measured, served: Serves, given: Given) -> tuple[CountFields, Status, list[Finding]]:
-    """A call's counts with their conventions, its status, and all of its findings."""
+def settle(fields: CountFields, measured: Measured, served: Serves, stated: Stated) -> tuple[Status, list[Finding]]:
+    """Fill `fields` with a call's counts and their conventions. Returns its status, and all of its findings."""
     counts, groups, found = measured.counts, measured.groups, [*measured.findings]
-    cache, reasoning = given.overrides.cache or served.cache, given.overrides.reasoning or served.reasoning
+    cache, reasoning = stated.cache_convention or served.cache, stated.reasoning_convention or served.reasoning
     sent_in, sent_out, total = counts.get("input"), counts.get("output"), counts.get("total")
     read, write, thought = counts.get("cache_read"), counts.get("cache_write"), counts.get("reasoning")
     tool = counts.get("tool_input")
@@ -70,7 +64,7 @@ def settle(measured: Measured, served: Serves, given: Given) -> tuple[CountField
             kind = findings.LIFETIMES_EXCEED_WRITES if listed > write else findings.LIFETIMES_INCOMPLETE
             found.append(kind(f"the lifetimes add up to {listed}, but {write} tokens were written"))
     if served.never_reports and (read or write or thought):
-        found += _unexpected(counts, served, given.overrides)
+        found += _unexpected(counts, served, stated)
 
     status: Status = "complete"
     if sent_in is None or sent_out is None:
@@ -81,7 +75,7 @@ def settle(measured: Measured, served: Serves, given: Given) -> tuple[CountField
         # Where no count stands beside the two main ones, the total is simply their sum.
         beside = tool or (thought and reasoning == "additive") or ((read or write) and cache == "additive")
         adds_up = total == (_sum(counts, cache, reasoning) if beside else sent_in + sent_out)
-        if not adds_up and (explained := _explain_total(counts, total, served, given.overrides)):
+        if not adds_up and (explained := _explain_total(counts, total, served, stated)):
             found.append(explained.finding)
             cache, reasoning, thought = explained.cache, explained.reasoning, explained.hidden_reasoning or thought
 
@@ -98,28 +92,21 @@ def settle(measured: Measured, served: Serves, given: Given) -> tuple[CountField
             if (shared := sum(shares.values())) and shared != counts.get(_SHARES_OF[group]):
                 found += _check_shares(group, shares, counts)
     if measured.unknown:
-        found += judge_unknown(measured.unknown, given.stated)
+        found += judge_unknown(measured.unknown, stated)
 
-    fields: CountFields = {
-        "cache_convention": cache,
-        "reasoning_convention": reasoning,
-        "reported_input_tokens": sent_in,
-        "reported_output_tokens": sent_out,
-        "cache_read_tokens": read,
-        "cache_write_tokens": write,
-        "reasoning_tokens": thought,
-        "tool_input_tokens": tool,
-        "cache_write_by_ttl": lifetimes or {},
-        "modalities": modalities,
-    }
-    return fields, status, found
+    fields["cache_convention"], fields["reasoning_convention"] = cache, reasoning
+    fields["reported_input_tokens"], fields["reported_output_tokens"] = sent_in, sent_out
+    fields["cache_read_tokens"], fields["cache_write_tokens"] = read, write
+    fields["reasoning_tokens"], fields["tool_input_tokens"] = thought, tool
+    fields["cache_write_by_ttl"], fields["modalities"] = lifetimes or {}, modalities
+    return status, found
 
 
 def assumed_cache(measured: Measured, counts: CountFields, served: Serves, given: Given) -> Iterator[Finding]:
     """For a provider whose cache convention is only assumed: a review, unless this response settles it."""
     sent_in, total = counts["reported_input_tokens"], measured.counts.get("total")
     cached = (counts["cache_read_tokens"] or 0) + (counts["cache_write_tokens"] or 0)
-    if not cached or sent_in is None or given.overrides.cache or measured.cost is not None:
+    if not cached or sent_in is None or given.stated.cache_convention or measured.cost is not None:
         return
     if cached > sent_in:
         return  # the cache must be additive; if the adapter says otherwise, another finding reports that
@@ -134,16 +121,20 @@ def assumed_cache(measured: Measured, counts: CountFields, served: Serves, given
 
 def _sum(counts: Counters, cache: Convention, reasoning: Convention, omitted: tuple[str, ...] = ()) -> int:
     """What the provider's total should be under these conventions."""
-    total, summed = 0, _IN_THE_TOTAL[cache][reasoning]
-    for name, count in counts.items():
-        if count and name in summed and name not in omitted:
-            total += count
+    total = (counts.get("input") or 0) + (counts.get("output") or 0)
+    if "tool_input" in counts and "tool_input" not in omitted:
+        total += counts["tool_input"] or 0
+    if reasoning == "additive" and "reasoning" not in omitted:
+        total += counts.get("reasoning") or 0
+    if cache == "additive":
+        total += (counts.get("cache_read") or 0) + (counts.get("cache_write") or 0)
     return total
 
 
-def _explain_total(counts: Counters, total: int, served: Serves, overrides: Overrides) -> _Explained | None:
+def _explain_total(counts: Counters, total: int, served: Serves, stated: Stated) -> _Explained | None:
     """How to read counts whose total is unexpected. None if the provider's known omissions explain the total."""
-    cache, reasoning = overrides.cache or served.cache, overrides.reasoning or served.reasoning
+    overrides = stated.cache_convention, stated.reasoning_convention
+    cache, reasoning = stated.cache_convention or served.cache, stated.reasoning_convention or served.reasoning
     expected = _sum(counts, cache, reasoning, served.total_omits)
     if total == expected:
         return None
@@ -166,9 +157,8 @@ def _explain_total(counts: Counters, total: int, served: Serves, overrides: Over
         return _Explained(findings.CONVENTION_OVERRIDDEN(f"{message}; the caller's is kept"), cache, reasoning)
     either_one = (_OTHER[cache], reasoning) in fitting and (cache, _OTHER[reasoning]) in fitting and not any(overrides)
     if served.follows_total and not either_one:
-        return _Explained(
-            findings.CONVENTION_FROM_TOTAL(message), overrides.cache or fit[0], overrides.reasoning or fit[1]
-        )
+        found = findings.CONVENTION_FROM_TOTAL(message)
+        return _Explained(found, stated.cache_convention or fit[0], stated.reasoning_convention or fit[1])
     message += "; pass cache_convention or reasoning_convention to say so"
     return _Explained(findings.CONVENTION_CONFLICT(message), cache, reasoning)
 
@@ -179,9 +169,10 @@ def _absent(counts: Counters) -> Iterator[Finding]:
             yield findings.COUNT_ABSENT(f"the usage has no {name} count")
 
 
-def _unexpected(counts: Counters, served: Serves, overrides: Overrides) -> Iterator[Finding]:
+def _unexpected(counts: Counters, served: Serves, stated: Stated) -> Iterator[Finding]:
     """No fixture can test the convention of a count that is said never to come."""
-    for kind, override, counters in zip(("cache", "reasoning"), overrides, (_CACHE, {"reasoning"}), strict=True):
+    overrides = stated.cache_convention, stated.reasoning_convention
+    for kind, override, counters in zip(("cache", "reasoning"), overrides, (_CACHE, ("reasoning",)), strict=True):
         if kind in served.never_reports and override is None and any(map(counts.get, counters)):
             yield findings.UNEXPECTED_COUNT(f"the adapter expects no {kind} count: pass {kind}_convention to read it")
 

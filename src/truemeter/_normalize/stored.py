@@ -25,7 +25,7 @@ def restated(record: UsageRecord, given: Given) -> UsageRecord:
     """The record's own provider and `via` stay, since its counts were read by their rules."""
     stated = given.stated
     names = ("cache_convention", "reasoning_convention")
-    conventions = {name: value for name, value in zip(names, given.overrides, strict=True) if value}
+    conventions = {name: value for name in names if (value := getattr(stated, name))}
     changes: dict[str, Any] = {
         **conventions,
         "created_at": record.created_at or stated.created_at,

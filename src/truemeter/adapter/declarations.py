@@ -5,7 +5,7 @@ on that format, and is declared by `Serves`. An `Adapter` is a provider's list o
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -25,7 +25,8 @@ ReadRequest = Callable[[Demand, Json], None]
 Kind = Literal["cache", "reasoning"]
 
 
-class Keys(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Keys:
     """The keys under which a format's body keeps each of these."""
 
     usage: str = "usage"
@@ -33,6 +34,9 @@ class Keys(NamedTuple):
     id: str = "id"
     created: str = "created"
     service_tier: str = "service_tier"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((self.usage, self.model, self.id, self.created, self.service_tier))
 
 
 class Rpcs(NamedTuple):
@@ -58,7 +62,7 @@ class Format:
     is_body: Callable[[Json], bool]
     is_usage: Callable[[Json], bool] = never
     is_event: Callable[[Json], bool] = never
-    keys: Keys = Keys()  # noqa: RUF009 - a tuple cannot change
+    keys: Keys = field(default_factory=Keys)
     find_usage: Callable[[Json], Any] | None = None
     """Finds the usage in a body that does not keep it under one key."""
     beside: tuple[str, ...] = ()
@@ -86,9 +90,6 @@ class Format:
     """Takes a `Demand` and the request, and fills in what the request can use at most."""
     keep: tuple[str, ...] = ()
     """Keys that `truemeter fixture` must not redact, such as the one that `is_body` looks for."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "keys", Keys(*self.keys))  # a plug-in may give a plain tuple
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -144,6 +145,8 @@ class Serves:
                 raise AdapterError(f"{self.format.name}: {kind} must be 'included' or 'additive'")
         if not self.source.strip():
             raise AdapterError(f"{self.format.name}: give the source for its conventions")
+        if not isinstance(self.format.keys, Keys):
+            raise AdapterError(f"{self.format.name}: keys must be a Keys, such as Keys(usage='meter')")
         # Done here so that a wrong field fails at once, and not on a paid call.
         headers = {(name,): meaning for name, meaning in self.headers.items()}
         object.__setattr__(self, "tree", compile_fields({**self.format.fields, **headers, **self.fields}))

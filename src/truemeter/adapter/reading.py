@@ -11,6 +11,7 @@ from truemeter._base.values import Json, copied
 from truemeter.adapter.fields import LABELS, Tree, count_meter
 from truemeter.errors import AdapterError
 from truemeter.findings import Kind
+from truemeter.record import Convention
 
 if TYPE_CHECKING:  # the core reads and checks the numbers, and lends them to an adapter inside a `Reading`
     from truemeter._normalize.measured import Measured
@@ -29,7 +30,8 @@ class Stated:
     region: str | None = None
     service_tier: str | None = None
     created_at: datetime | None = None
-    cache_convention: str | None = None
+    cache_convention: Convention | None = None
+    reasoning_convention: Convention | None = None
     counted_by: str | None = None
     """The layer whose counts are read. None for the provider's own, which a layer may have passed on."""
 
@@ -81,7 +83,7 @@ class Reading:
 
     def label(self, name: str) -> str | None:
         """The `service_tier`, `speed` or `region` so far."""
-        return getattr(self._got, name) if name in LABELS else None
+        return self._got.labels.get(name) if name in LABELS else None
 
     def group(self, name: str) -> Mapping[str, Any]:
         """The counts so far in `ttl`, `units` or a group of modalities, such as `{"audio": 13}` for `input`."""

@@ -2,9 +2,9 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
-from functools import cache, lru_cache
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, ParamSpec, TypeVar, cast
 from urllib.parse import urlsplit
 
 from truemeter._base.values import Json, quoted
@@ -21,6 +21,17 @@ GENERIC = (
     "For a proxy, name who charges, as in provider='openai'. "
     "For another server, pass provider='openai-compatible' or provider='anthropic-compatible'"
 )
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_forgetters: list[Callable[[], None]] = []
+
+
+def lookup(find: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Remember a function's answers until a provider or a layer is registered."""
+    remembered = lru_cache(maxsize=1024)(find)
+    _forgetters.append(remembered.cache_clear)
+    return cast(Callable[_P, _T], remembered)
 
 
 def register(adapter: Adapter | Layer, *, replace: bool = False) -> None:
@@ -48,9 +59,8 @@ def declare(fields: Mapping[Any, Meaning], *, provider: object = None, via: obje
 
 
 def forget_lookups() -> None:
-    of_providers = (at_host, _by_alias, model_apis_at, _model_apis, cache_headers)
-    for lookup in (*of_providers, _all_layers, _layers_of_type, layer_headers):
-        lookup.cache_clear()
+    for forget in _forgetters:
+        forget()
 
 
 def resolve(provider: object) -> tuple[Adapter, str | None]:
@@ -97,7 +107,7 @@ def layer_of_object(payload: object) -> Layer | None:
     return owners[0] if owners else None
 
 
-@lru_cache(maxsize=256)
+@lookup
 def _layers_of_type(kind: type) -> list[Layer]:
     return [] if kind.__module__ == "builtins" else [each for each in _all_layers() if each.owns(kind)]
 
@@ -107,12 +117,12 @@ def layer_of_keys(payload: Json) -> Layer | None:
     return next((layer for layer in _all_layers() if layer.is_certain(payload)), None)
 
 
-@cache
+@lookup
 def _all_layers() -> list[Layer]:
     return layers.load_all()[0]
 
 
-@lru_cache(maxsize=1024)
+@lookup
 def layer_headers(path: str) -> dict[str, Layer]:
     """The response headers which show that a layer answered at this path, such as those of LiteLLM's proxy."""
     return {
@@ -124,13 +134,13 @@ def layer_headers(path: str) -> dict[str, Layer]:
     }
 
 
-@lru_cache(maxsize=1)
+@lookup
 def cache_headers() -> tuple[str, ...]:
     """The response headers in which gateways that only forward report a hit in their own cache."""
     return tuple(adapter.cache_header for adapter in providers.load_all()[0] if adapter.cache_header)
 
 
-@lru_cache(maxsize=256)
+@lookup
 def at_host(host: str, port: int | None) -> tuple[Adapter, str | None] | None:
     """The provider at a host, and the region that the host names."""
     for adapter in providers.load_all()[0]:
@@ -141,13 +151,13 @@ def at_host(host: str, port: int | None) -> tuple[Adapter, str | None] | None:
     return None
 
 
-@lru_cache(maxsize=1024)
+@lookup
 def model_apis_at(path: str) -> list[tuple[Adapter, Serves]]:
     """The formats that any server may have at this path, each with the adapter that reads it on an unknown server."""
     return [(adapter, served) for ends, adapter, served in _model_apis() if ends.search(path)]
 
 
-@cache
+@lookup
 def _model_apis() -> list[tuple[re.Pattern[str], Adapter, Serves]]:
     """A format is read as a compatible server's, or else as that of the provider whose own format it is."""
 
@@ -163,7 +173,7 @@ def _model_apis() -> list[tuple[re.Pattern[str], Adapter, Serves]]:
     return [(re.compile(f"(?:{end})$"), *pair) for pair in readers.values() for end in pair[1].format.paths]
 
 
-@cache
+@lookup
 def _by_alias() -> dict[str, Adapter]:
     return {alias: adapter for adapter in reversed(providers.load_all()[0]) for alias in adapter.aliases}
 
