@@ -291,3 +291,22 @@ def test_vercels_charge_is_read_from_its_metadata_unless_the_key_is_the_callers(
     records = [tm.normalize(body, provider="vercel") for body in (response, message)]
     records.append(tm.normalize_stream([{"type": "response.completed", "response": response}], provider="vercel"))
     assert [record.reported_cost for record in records] == [reported] * 3
+
+
+@pytest.mark.parametrize(
+    ("segments", "seconds", "is_known"),
+    [
+        ([{"endOffsetSec": 16}, {"startOffsetSec": 16, "endOffsetSec": 20}], 20, True),
+        ([{"startOffsetSec": 0}], None, False),
+        ([{"startOffsetSec": 0, "endOffsetSec": 16}, {"startOffsetSec": 16}], 16, False),
+        ([{"endOffsetSec": 16}, {"endOffsetSec": 20}], 16, False),
+        ([{"startOffsetSec": "soon", "endOffsetSec": 16}], None, False),
+    ],
+    ids=["a start of 0 is left out", "no end", "no last end", "no later start", "an unusable start"],
+)
+def test_a_video_segment_of_unknown_length_takes_the_total_away(segments, seconds, is_known):
+    answer, asked = {"predictions": [{"videoEmbeddings": segments}]}, {"instances": [{"video": {}}]}
+    record = tm.normalize(answer, provider="vertex", request=asked)
+    bill = tm.price(record, tm.RateCard(units={"input_video_seconds": 1}))
+    assert record.units.get("input_video_seconds") == seconds
+    assert (bill.low, bill.total, bill.high) == (seconds or 0, *[seconds if is_known else None] * 2)

@@ -39,9 +39,13 @@ def _multimodal(reading: Reading, predictions: list[Json]) -> None:
     reading.units_only()
     for prediction in predictions:
         reading.add("units.input_image", 1 if "imageEmbedding" in prediction else None)
-        for segment in each(prediction.get("videoEmbeddings")):
-            start, end = (to_count(segment.get(key)) or 0 for key in ("startOffsetSec", "endOffsetSec"))
-            reading.add("units.input_video_seconds", end - start)
+        for place, segment in enumerate(each(prediction.get("videoEmbeddings"))):
+            # Google's JSON can leave out a 0, at which only the first segment starts.
+            start = to_count(segment.get("startOffsetSec", None if place else 0))
+            if start is None or (end := to_count(segment.get("endOffsetSec"))) is None:
+                reading.flag(findings.FEE_DROPPED, "a segment of the video does not say when it starts or ends")
+            else:
+                reading.add("units.input_video_seconds", end - start)
     instances = each((reading.asked or {}).get("instances"))
     if not instances and any(prediction.keys() - {"imageEmbedding"} for prediction in predictions):
         reading.flag(findings.FEE_DROPPED, "only the request has the text's length and the video's rate: pass it")
