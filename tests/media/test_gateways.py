@@ -10,6 +10,7 @@ import truemeter as tm
 CHAT = {"object": "chat.completion", "model": "gpt-4o", "usage": {"prompt_tokens": 1_000, "completion_tokens": 100}}
 MESSAGE = {"type": "message", "model": "claude-haiku-4-5", "usage": {"input_tokens": 1_000, "output_tokens": 100}}
 RESPONSE = {"object": "response", "model": "gpt-4o", "usage": {"input_tokens": 1_000, "output_tokens": 100}}
+ITERATIONS = [{"type": kind, **MESSAGE["usage"]} for kind in ("compaction", "message")]
 
 
 def post(url, request, answer, headers=None):
@@ -52,6 +53,22 @@ def test_a_hit_does_not_replay_the_charge_that_a_provider_reported():
     url, request = "openrouter.helicone.ai/api/v1/chat/completions", {"model": "openai/gpt-4o", "messages": []}
     assert post(url, request, charged).total == Decimal("0.004")
     assert post(url, request, charged, {"Helicone-Cache": "HIT"}).total == 0
+
+
+@pytest.mark.parametrize(
+    ("provider", "answer"),
+    [
+        ("openrouter", CHAT | {"model": "openai/gpt-4o", "usage": CHAT["usage"] | {"cost": 0.004}}),
+        ("anthropic", MESSAGE | {"usage": MESSAGE["usage"] | {"iterations": ITERATIONS}}),
+    ],
+    ids=["a reported cost", "a compaction"],
+)
+def test_a_hit_that_a_layer_reports_costs_nothing_either(provider, answer):
+    def total(status):
+        headers = {"x-portkey-cache-status": status}
+        return tm.price(tm.normalize(answer, provider=provider, via="portkey", headers=headers)).total
+
+    assert (total("MISS") > 0, total("HIT")) == (True, 0)
 
 
 def test_a_path_that_names_no_provider_is_still_paid_at_a_gateway_for_models():

@@ -95,9 +95,6 @@ def summed(reading: Reading, what: str) -> None:
 
 def served_from_cache(reading: Reading) -> None:
     reading.flag(findings.SERVED_FROM_CACHE, "the layer answered from its own cache, and called no provider")
-    reading.bill_instead("answered from the layer's own cache", input=0, output=0)
-    for unit in list(reading.group("units")):
-        reading.replace(f"units.{unit}", None)
 
 
 def recover(reading: Reading, usage: Json, tree: Json) -> Reading:

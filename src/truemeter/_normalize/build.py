@@ -9,6 +9,7 @@ from truemeter._base.values import ORDINARY, Json, lowered, quoted, text, to_tim
 from truemeter._normalize import parts
 from truemeter._normalize.options import Given
 from truemeter._normalize.recognize import Recognized, found_in
+from truemeter._normalize.replayed import free_if_replayed
 from truemeter._normalize.rules import assumed_cache, settle
 from truemeter.adapter import Reading, Serves, StreamedCall, registry
 from truemeter.errors import UnknownProvider
@@ -71,6 +72,7 @@ def record_of(call: Recognized, kind: str = "message") -> UsageRecord:
         fields["billable"] = parts.billable(measured, counts)
     if found or status != "complete":
         fields["status"], fields["findings"] = status, tuple(found)
+        return free_if_replayed(assemble(UsageRecord, fields))
     return assemble(UsageRecord, fields)
 
 

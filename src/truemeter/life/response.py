@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from truemeter._base.jsontext import parse_json
-from truemeter._base.money import ZERO
 from truemeter._base.values import view
+from truemeter._normalize.build import with_findings
+from truemeter._normalize.replayed import free_if_replayed
 from truemeter._stream.meter import Options
 from truemeter.adapter import Adapter, Layer
 from truemeter.adapter.registry import cache_headers, layer_headers
@@ -18,7 +19,7 @@ from truemeter.life.quiet import QuietMeter, read_body
 from truemeter.life.recognise import Endpoint
 from truemeter.life.request import Headers
 from truemeter.limits import MAX_BODY_BYTES
-from truemeter.record import Billable, UsageRecord
+from truemeter.record import UsageRecord
 
 _REQUEST_IDS = ("x-request-id", "request-id", "x-amzn-requestid", "apim-request-id", "x-goog-request-id")
 # These answers are the speech, the picture or the transcript itself. What they cost is read from the request.
@@ -126,22 +127,9 @@ class Response:
             saw_end = meter.closed and (usage.status == "complete" or b"[DONE]" in self._tail[-16:])
             outcome = outcome_of(ended, self._status, saw_end=saw_end, saw_error=meter.failed)
         if self._is_replayed:
-            usage = _unbilled(usage)
+            hit = SERVED_FROM_CACHE("the gateway answered from its own cache, and called no provider")
+            usage = free_if_replayed(with_findings(usage, hit))
         return Ended(outcome, usage, self._request_id or usage.response_id, self._status)
-
-
-def _unbilled(usage: UsageRecord) -> UsageRecord:
-    """An answer from a gateway's cache repeats the usage of the call that was cached, which is not paid again."""
-    nothing = Billable(
-        reason="answered from the gateway's own cache",
-        cache_convention=usage.cache_convention,
-        reasoning_convention=usage.reasoning_convention,
-        reported_input_tokens=0,
-        reported_output_tokens=0,
-    )
-    findings = (*usage.findings, SERVED_FROM_CACHE("the gateway answered from its own cache, and called no provider"))
-    cost = None if usage.reported_cost is None else ZERO
-    return usage.model_copy(update={"billable": nothing, "units": {}, "reported_cost": cost, "findings": findings})
 
 
 @lru_cache(maxsize=256)
