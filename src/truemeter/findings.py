@@ -195,6 +195,7 @@ TOOL_INPUT_MIXED = review(
 BILLED_UNITS_ABSENT = review(
     "billed-units-absent", "The usage has the processed tokens, but not the billed ones", Effect.MAY_BE_LESS
 )
+# No adapter gives this now. Records of release 0.1.0 have it, and would lose their `low` if it were not declared.
 BILLED_UNITS_UNKNOWN = review("billed-units-unknown", "The provider bills a unit that no adapter knows")
 UPSTREAM_COST_ABSENT = review("upstream-cost-absent", "A call on your own key reports a fee, and no upstream cost")
 BILLED_SEPARATELY = note("billed-separately", "A container is billed by time, apart from the request")
