@@ -10,7 +10,7 @@ import wrapt
 
 from truemeter.hop import codex
 from truemeter.hop.local import local_hop
-from truemeter.wrappers.hooks import safely
+from truemeter.life.quiet import safely
 
 
 class Pointed(NamedTuple):

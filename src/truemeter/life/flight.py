@@ -19,7 +19,7 @@ from truemeter.attempt import UNBILLED, Attempt, Outcome, new_id
 from truemeter.life import include_usage
 from truemeter.life.completion import with_request
 from truemeter.life.history import Chain, History, Sizes
-from truemeter.life.quiet import bill_of, log
+from truemeter.life.quiet import bill_of, safely
 from truemeter.life.recognise import Endpoint
 from truemeter.life.request import Headers, Request
 from truemeter.life.response import Ended, Response
@@ -256,29 +256,24 @@ class Flight:
         bill = bill_of(usage, rates)
         if self._history and self._chain is not None:
             self._history.extend_chain(self._chain, usage)
-        if bill.high is not None or self.endpoint.kind != "billed" or not self.endpoint.is_named:
-            return bill
-        try:
-            return bounded(bill, usage, self.ceiling(rates))
-        except Exception:  # noqa: BLE001 - logged; the attempt must still be reported, with no top
-            log.exception("truemeter could not bound a call")
-            return bill
+        if bill.high is None and self.endpoint.kind == "billed" and self.endpoint.is_named:
+            with safely("bound a call"):  # the attempt must still be reported, with no top
+                return bounded(bill, usage, self.ceiling(rates))
+        return bill
 
 
 def counted_at(usage: UsageRecord, bill: Bill, rates: Rates, claim: Claim | None = None) -> Decimal | None:
     """What an ended call uses up of a budget: its `high`, or else a guess. None where nothing allows a guess."""
     if bill.high is not None:
         return bill.high
-    try:
+    with safely("guess what a call cost"):  # the attempt must still be counted
         guesses = [guess(usage, bill, rates)]
         if claim and (usage.status != "complete" or jobs.is_open(usage) or guesses == [None]):
             ceiling = claim.ceiling(rates)
             # No stream to an unknown host is asked for its usage, so ordinary calls there would each count a ceiling.
             guesses.append(None if ceiling.unpriced else ceiling.amount if claim.is_named else claim.usual_cost(rates))
-    except Exception:  # noqa: BLE001 - logged; the attempt must still be counted
-        log.exception("truemeter could not guess what a call cost")
-        return None
-    return max((max(each, bill.low) for each in guesses if each is not None), default=None)
+        return max((max(each, bill.low) for each in guesses if each is not None), default=None)
+    return None
 
 
 def _asking(endpoint: Endpoint, request: Request, ask: bool | None) -> bytes | None:

@@ -1,6 +1,8 @@
 """Metering and pricing that never raise at a response. A fault is logged, and leaves the cost unknown."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Unpack
 
 from truemeter._base.jsontext import parse_json
@@ -15,6 +17,15 @@ from truemeter.pricing import Bill, RateBook, RateCard, price
 from truemeter.record import UsageRecord
 
 log = logging.getLogger("truemeter")
+
+
+@contextmanager
+def safely(doing: str) -> Iterator[None]:
+    """Log a failure of our own code, and go on after the block."""
+    try:
+        yield
+    except Exception:
+        log.exception("truemeter could not %s", doing)
 
 
 class QuietMeter:
@@ -70,11 +81,10 @@ def read_body(body: bytes, provider: object, options: Options, *, whole: bool) -
 
 
 def bill_of(usage: UsageRecord, rates: RateCard | RateBook | None) -> Bill:
-    try:
+    with safely("price a call"):
         return price(usage, rates)
-    except Exception:  # the attempt must still be reported, at an unknown cost
-        log.exception("truemeter could not price a call")
-        return Bill(total=None, low=ZERO, high=None, currency="USD", lines=(), cache_savings=None, rates=RateBook())
+    # The attempt must still be reported, at an unknown cost.
+    return Bill(total=None, low=ZERO, high=None, currency="USD", lines=(), cache_savings=None, rates=RateBook())
 
 
 def _nothing(provider: object, options: Options) -> UsageRecord:

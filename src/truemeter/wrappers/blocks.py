@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any, Generic, Self, TypeVar, cast, overload
 
 from truemeter.errors import InvalidInput
+from truemeter.life.quiet import safely
 from truemeter.wrappers import hooks, inside, yields
 from truemeter.wrappers.inside import Entry, Function, Opened, Stack, Value
 
@@ -96,7 +97,7 @@ class Block(Generic[Value, Shown]):
 
     def _refuse_a_yield(self, entering: FrameType) -> None:
         leaks = False
-        with hooks.safely("check that a block spans no yield"):
+        with safely("check that a block spans no yield"):
             leaks = yields.can_leak(entering)
         if leaks:
             name = f"tm.{self._kind}(...)"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any
 
-from truemeter.wrappers.hooks import log
+from truemeter.life.quiet import log
 
 GRACE_SECONDS = 5
 """How long a callback may go on after the program has asked all of its tasks to stop."""

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
+from truemeter.life.quiet import safely
 from truemeter.wrappers import inside, threads
-from truemeter.wrappers.hooks import Hook, Library, Versions, safely
+from truemeter.wrappers.hooks import Hook, Library, Versions
 
 
 def _inherit(greenlet: Any) -> None:

@@ -9,27 +9,25 @@ inside `safely`, and the host's method outside it.
 
 import _thread
 import importlib
-import logging
 import os
 import pkgutil
 import re
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import wrapt
 
+from truemeter.life.quiet import log, safely
+
 if TYPE_CHECKING:
     from truemeter.wrappers.watchers import Watcher
 
 _FILES = ("threads", "processes", "greenlets", "refusals", "http", "live", "unread")
-
-log = logging.getLogger("truemeter")
 
 Around = Callable[..., Any]
 """Called as `around(method, watchers, instance, *args, **options)`, with the bound method and the client's watchers."""
@@ -59,15 +57,6 @@ class Library(NamedTuple):
     versions: Versions | None = None
     imported: Callable[[ModuleType], None] | None = None
     """Called with the package that `versions` names, for a library that has callbacks of its own to register."""
-
-
-@contextmanager
-def safely(doing: str) -> Iterator[None]:
-    """Log a failure of our own code, and go on after the block."""
-    try:
-        yield
-    except Exception:
-        log.exception("truemeter could not %s", doing)
 
 
 _unsupported: set[Versions] = set()

@@ -12,9 +12,10 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from truemeter.life.quiet import safely
 from truemeter.unseen import Unseen
 from truemeter.wrappers import hooks, inside
-from truemeter.wrappers.hooks import Hook, Library, safely
+from truemeter.wrappers.hooks import Hook, Library
 from truemeter.wrappers.reporting import report_unseen
 from truemeter.wrappers.tasks import Scope, scope, tasks
 from truemeter.wrappers.watchers import Watcher, everywhere, tallies

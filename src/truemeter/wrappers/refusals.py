@@ -7,7 +7,8 @@ from functools import cache, partial
 from typing import Any, NoReturn
 
 from truemeter.errors import BudgetExceeded, TruemeterError
-from truemeter.wrappers.hooks import Hook, Library, safely
+from truemeter.life.quiet import safely
+from truemeter.wrappers.hooks import Hook, Library
 
 
 def through_sdk(refusal: BudgetExceeded, request: Any, httpx: Any) -> Any:

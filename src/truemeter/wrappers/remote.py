@@ -23,10 +23,10 @@ from truemeter.attempt import Attempt, new_id
 from truemeter.life.admission import Cap, Refusal
 from truemeter.life.flight import Claim, Rates
 from truemeter.life.history import Sizes
+from truemeter.life.quiet import log, safely
 from truemeter.life.recognise import Costs, Provider
 from truemeter.pricing.ceiling import Ceiling
 from truemeter.wrappers import inside, reporting
-from truemeter.wrappers.hooks import log, safely
 from truemeter.wrappers.watchers import Watcher
 
 

@@ -21,12 +21,11 @@ from truemeter.life.admission import Refusal
 from truemeter.life.flight import Flight, Labels
 from truemeter.life.hops import past_hops
 from truemeter.life.include_usage import Hider
-from truemeter.life.quiet import log
+from truemeter.life.quiet import log, safely
 from truemeter.life.recognise import Provider
 from truemeter.life.request import Headers, Request, Target
 from truemeter.unseen import Unseen
 from truemeter.wrappers import delivery, reporting, waiting
-from truemeter.wrappers.hooks import safely
 from truemeter.wrappers.tasks import scope
 from truemeter.wrappers.watchers import Watcher, listening, provider_at
 

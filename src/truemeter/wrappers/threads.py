@@ -4,8 +4,9 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
+from truemeter.life.quiet import safely
 from truemeter.wrappers import inside
-from truemeter.wrappers.hooks import Hook, Library, safely
+from truemeter.wrappers.hooks import Hook, Library
 
 
 def _start(start: Callable[..., None], _: object, thread: Any, /, *args: Any, **options: Any) -> None:

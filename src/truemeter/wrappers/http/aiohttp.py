@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
+from truemeter.life.quiet import safely
 from truemeter.wrappers import hooked
-from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, safely, watch_method
+from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, watch_method
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.tap import Request, Route, Tap, Target
 from truemeter.wrappers.watchers import Watcher

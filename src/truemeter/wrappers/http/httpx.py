@@ -10,9 +10,10 @@ from functools import cache, partial
 from typing import Any
 
 from truemeter.errors import BudgetExceeded
+from truemeter.life.quiet import log
 from truemeter.life.request import DEFAULT_PORTS
 from truemeter.wrappers import refusals
-from truemeter.wrappers.hooks import Hook, Library, Versions, log, watch_method
+from truemeter.wrappers.hooks import Hook, Library, Versions, watch_method
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.tap import Request, Tap, Target
 from truemeter.wrappers.watchers import Watcher, with_watcher

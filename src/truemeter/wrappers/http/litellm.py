@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from truemeter.adapter.registry import resolve
 from truemeter.errors import UnknownProvider
+from truemeter.life.quiet import safely
 from truemeter.life.recognise import Provider
 from truemeter.wrappers import tap as taps
-from truemeter.wrappers.hooks import Hook, Library, Proxy, safely
+from truemeter.wrappers.hooks import Hook, Library, Proxy
 from truemeter.wrappers.http.urllib3 import target_of
 from truemeter.wrappers.tap import Request, Route, Tap
 from truemeter.wrappers.watchers import listening, provider_at

@@ -4,7 +4,8 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, install, log, safely
+from truemeter.life.quiet import log, safely
+from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, install
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.http.urllib3 import WatchedBody, target_of
 from truemeter.wrappers.tap import Request, Tap, Target

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from truemeter.errors import BudgetExceeded
+from truemeter.life.quiet import safely
 from truemeter.wrappers import hooked
 from truemeter.wrappers import tap as taps
-from truemeter.wrappers.hooks import safely
 from truemeter.wrappers.tap import Request, Route, Tap, Target
 from truemeter.wrappers.watchers import Watcher, listening
 

@@ -20,9 +20,9 @@ from truemeter.adapter import Ask, Step, Turns
 from truemeter.adapter.registry import model_apis_at
 from truemeter.attempt import Outcome
 from truemeter.life import recognise
+from truemeter.life.quiet import safely
 from truemeter.wrappers import inside
 from truemeter.wrappers import tap as taps
-from truemeter.wrappers.hooks import safely
 from truemeter.wrappers.tap import Request, Route, Tap, Target
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import Watcher, listening, provider_at

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from truemeter.life.quiet import safely
 from truemeter.wrappers import hooked
-from truemeter.wrappers.hooks import Hook, Library, Versions, safely
+from truemeter.wrappers.hooks import Hook, Library, Versions
 from truemeter.wrappers.live.conversation import Conversation, conversation_of
 from truemeter.wrappers.tap import Target
 

@@ -13,9 +13,10 @@ from typing import Any
 
 from truemeter._base.recent import Recent
 from truemeter.errors import BudgetExceeded
+from truemeter.life.quiet import safely
 from truemeter.life.recognise import Provider
 from truemeter.wrappers import hooked
-from truemeter.wrappers.hooks import Hook, Library, safely
+from truemeter.wrappers.hooks import Hook, Library
 from truemeter.wrappers.tap import Tap, Target
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import Watcher, listening, provider_at

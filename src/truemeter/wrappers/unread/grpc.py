@@ -10,8 +10,9 @@ from typing import Any
 
 from truemeter.adapter import Adapter
 from truemeter.adapter.registry import providers
+from truemeter.life.quiet import safely
 from truemeter.life.recognise import Provider
-from truemeter.wrappers.hooks import Hook, Library, Versions, safely
+from truemeter.wrappers.hooks import Hook, Library, Versions
 from truemeter.wrappers.tap import Tap, Target
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.unread.connections import provider_serving

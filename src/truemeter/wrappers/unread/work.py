@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from truemeter.life import recognise
+from truemeter.life.quiet import safely
 from truemeter.life.recognise import Endpoint, Provider
 from truemeter.pricing import RateBook
 from truemeter.pricing.ceiling import ceiling_of
 from truemeter.unseen import Unseen
-from truemeter.wrappers.hooks import safely
 from truemeter.wrappers.tap import Request, Route, Tap, Target
 from truemeter.wrappers.watchers import Watcher
 
