@@ -140,6 +140,34 @@ def test_a_fault_of_our_own_leaves_the_call_as_it_was_and_its_cost_unknown(broke
     assert (run.total, len(run.attempts), "ZeroDivisionError" in run.unseen[0].why) == (None, 1, True)
 
 
+def test_a_cost_that_is_stated_for_a_host_does_not_hide_a_fault_of_our_own(monkeypatch):
+    monkeypatch.setattr(response.Response, "feed", lambda *_: 1 / 0)
+    with tm.tally(costs={"api.openai.com": 0}) as run:
+        answering(CHAT).post(URL, json=HELLO)
+    assert run.total is None
+
+
+@pytest.mark.parametrize("cap", ["soft", "hard"])
+@pytest.mark.parametrize("step", ["demand_of", "ceiling_of"])
+def test_a_budget_that_cannot_be_checked_lets_one_call_go_and_stops_the_rest(monkeypatch, cap, step):
+    monkeypatch.setattr(flight, step, lambda *_, **__: 1 / 0)
+    http = answering(CHAT)
+    with tm.tally() as outer, tm.tally(budget=1, cap=cap) as run:
+        assert http.post(URL, json=HELLO).json() == CHAT
+        with pytest.raises(tm.BudgetExceeded, match="ZeroDivisionError"):
+            http.post(URL, json=HELLO)
+    assert (len(http.sent), run.calls, run.low, run.total, run.remaining) == (1, 1, COST, None, None)
+    assert outer.total == COST
+
+
+def test_a_fault_in_one_budget_is_harmless_if_another_refuses_the_request(monkeypatch):
+    real, rates = flight.ceiling_of, tm.RateCard(input=1, output=1)
+    monkeypatch.setattr(flight, "ceiling_of", lambda *a, **k: 1 / 0 if k["rates"] else real(*a, **k))
+    with tm.tally(budget=0), tm.tally(budget=1, rates=rates) as run, pytest.raises(tm.BudgetExceeded):
+        answering(CHAT).post(URL, json=HELLO)
+    assert run.total == 0
+
+
 @pytest.mark.parametrize("age", [timedelta(minutes=30), timedelta(hours=7), timedelta(days=400)])
 def test_an_attempts_start_picks_its_prices_on_every_path(ledger, age):
     now = datetime.now(UTC)

@@ -39,6 +39,12 @@ def test_joblibs_workers_count_at_each_tallys_own_rates(program):
     assert program("joblib") == (["0.0021", "0.0042"], "")
 
 
+@pytest.mark.parametrize("program", ["fork"], indirect=True)
+def test_a_fault_on_either_side_loses_no_call_and_stops_a_capped_run(program):
+    assert program("broken_worker")[0] == ["0.0025", [200, "refused"], None]
+    assert program("broken_parent")[0] == [[200, "refused"], None]
+
+
 def test_a_pool_that_makes_no_call_changes_nothing(program):
     assert program("idle") == ([[1, 2], "0 calls", "0"], "")
 

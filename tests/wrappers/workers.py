@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import requests
 
 import truemeter as tm
+from truemeter.life import admission, flight
 
 HELLO = {"model": "gpt-4o", "messages": [], "max_tokens": 100}
 
@@ -53,6 +54,25 @@ def capped(context, url):
         with tm.tally(budget="0.01", hosts={url: "openai"}) as run:
             results = list(executor.map(call, [url] * 12))
         return [results.count(200), str(run.total), run.exceeded, executor.submit(call, url).result()]
+
+
+def break_ceilings():
+    flight.ceiling_of = lambda *_, **__: 1 / 0
+
+
+def broken_worker(context, url):
+    with ProcessPoolExecutor(1, context, break_ceilings) as executor:
+        with tm.tally(hosts={url: "openai"}) as run:
+            executor.submit(call, url).result()
+        with tm.tally(budget=1, cap="hard", hosts={url: "openai"}) as capped:
+            results = list(executor.map(call, [url] * 2))
+    return [str(run.total), results, capped.total]
+
+
+def broken_parent(context, url):
+    admission.Cap.likely_cost = lambda *_: 1 / 0
+    with ProcessPoolExecutor(1, context) as executor, tm.tally(budget=1, cap="hard", hosts={url: "openai"}) as run:
+        return [list(executor.map(call, [url] * 2)), run.total]
 
 
 def joblib(_, url):

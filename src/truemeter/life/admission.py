@@ -23,6 +23,7 @@ from truemeter._base.values import counted
 from truemeter.errors import BudgetExceeded, InvalidInput
 from truemeter.life.flight import Claim, Rates, counted_at
 from truemeter.life.history import History
+from truemeter.life.quiet import safely
 from truemeter.pricing import Bill
 from truemeter.pricing.display import money
 from truemeter.record import UsageRecord
@@ -57,7 +58,8 @@ class Cap:
 
     def learn(self, claim: Claim, usage: UsageRecord, cost: Decimal | None) -> None:
         if self.is_soft and cost is not None and usage.status == "complete":
-            self.history.learn(claim.kind, claim.sizes, cost)
+            with safely("learn what a call costs"):  # the attempt must still be reported
+                self.history.learn(claim.kind, claim.sizes, cost)
 
     def refusal(self, error: BudgetExceeded, stuck: Decimal) -> Refusal:
         """`stuck` is the part of the held money that cannot come back while this request waits."""
@@ -99,7 +101,7 @@ class _Spent(NamedTuple):
 class Budget(Protocol):
     """What a tap asks of a tally's budget: a `Purse`, or in a worker process, the way to its parent's."""
 
-    cap: Cap
+    history: History
 
     def reserve(self, claim: Claim, rates: Rates, own: Collection[str] | None) -> Refusal | None: ...
     def release(self, claim: Claim) -> None: ...
@@ -109,7 +111,7 @@ class Purse:
     """A tally's budget, with what is spent of it and what is held. Threads may share it."""
 
     def __init__(self, budget: Decimal, cap: Cap) -> None:
-        self.budget, self.cap = budget, cap
+        self.budget, self.cap, self.history = budget, cap, cap.history
         self._calls: dict[str, _Spent] = {}
         self._spent: dict[str, Decimal] = {}
         self._inexact: set[str] = set()
@@ -165,7 +167,19 @@ class Purse:
                 self._held = EXACT.subtract(self._held, hold.amount)
 
     def reserve(self, claim: Claim, rates: Rates, own: Collection[str] | None) -> Refusal | None:
-        """Hold money for a request, or say why not. `own` is its caller's open calls, or None if it cannot wait."""
+        """Hold money for a request, or say why not. `own` is its caller's open calls, or None if it cannot wait.
+
+        A fault is raised, and the tap then sends the request and reports it as unseen work. That stops the run, so a
+        fault that lasts lets no second request through.
+        """
+        try:
+            return self._reserve(claim, rates, own)
+        except Exception:
+            if self.remaining is None:
+                return self._stopped()
+            raise
+
+    def _reserve(self, claim: Claim, rates: Rates, own: Collection[str] | None) -> Refusal | None:
         likely = self.cap.likely_cost(claim)
         needed = claim.ceiling(rates).amount if likely is None else likely
         with counting:
@@ -179,8 +193,7 @@ class Purse:
 
     def _check(self, claim: Claim, rates: Rates, needed: Decimal, own: Collection[str] | None) -> Refusal | None:
         if (left := self.remaining) is None:
-            mixed = f"its calls are priced in {' and '.join(sorted(self._spent))}, which cannot be added"
-            return Refusal(self._error(next(iter(self._unpriced.values()), mixed)))
+            return self._stopped()
         if not self.cap.is_soft and (why := claim.ceiling(rates).unpriced):
             return Refusal(self._error(f"a hard cap sends only what has a price. {why}"))
         held = self._held
@@ -197,6 +210,10 @@ class Purse:
             if self.cap.fits(needed, EXACT.subtract(left, held)):
                 return None
         return self.cap.refusal(self._over(left, held, needed, claim.ceiling(rates).currency), stuck_held)
+
+    def _stopped(self) -> Refusal:
+        mixed = f"its calls are priced in {' and '.join(sorted(self._spent))}, which cannot be added"
+        return Refusal(self._error(next(iter(self._unpriced.values()), mixed)))
 
     def _over(self, left: Decimal, held: Decimal, needed: Decimal, currency: str) -> BudgetExceeded:
         currency, spent = next(iter(self._spent), currency), tidy(EXACT.subtract(self.budget, left))

@@ -16,7 +16,7 @@ from truemeter.life.quiet import safely
 from truemeter.unseen import Unseen
 from truemeter.wrappers import hooks, inside
 from truemeter.wrappers.hooks import Hook, Library
-from truemeter.wrappers.reporting import report_unseen
+from truemeter.wrappers.reporting import report_fault
 from truemeter.wrappers.tasks import Scope, scope, tasks
 from truemeter.wrappers.watchers import Watcher, everywhere, tallies
 
@@ -60,7 +60,7 @@ def _packed(function: Callable[..., Any], blocks: inside.Entries) -> tuple[_Job,
         lent = [_parent().lend(*each) for each in wanted]
     except Exception as error:
         lost = Unseen("worker processes", f"truemeter cannot reach them ({error!r})", "mend the logged error")
-        report_unseen(lost, [watcher for watcher, _ in wanted])
+        report_fault(lost, [watcher for watcher, _ in wanted])
         raise
     _lenders.add(os.getpid())
     return _Job(function, scope.get(), tuple(borrowed for borrowed, _ in lent)), [loan for _, loan in lent]

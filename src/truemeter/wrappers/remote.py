@@ -12,17 +12,19 @@ import threading
 import weakref
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from typing import Any, NamedTuple
 
+from truemeter._base.money import ZERO
 from truemeter.adapter.registry import layers, providers
 from truemeter.attempt import Attempt, new_id
-from truemeter.life.admission import Cap, Refusal
+from truemeter.life.admission import Refusal
 from truemeter.life.flight import Claim, Rates
-from truemeter.life.history import Sizes
+from truemeter.life.history import History, Sizes
 from truemeter.life.quiet import log, safely
 from truemeter.life.recognise import Costs, Provider
 from truemeter.pricing.ceiling import Ceiling
@@ -34,20 +36,24 @@ class _FarClaim(NamedTuple):
     """A worker's request, as its parent's budget sees it."""
 
     id: str
-    kind: object
-    sizes: Sizes
-    top: Ceiling
-    usual: Decimal
     is_named: bool
+    kind: object = None
+    sizes: Sizes = Sizes(0, 0, 0)
+    top: Ceiling | None = None
+    """None if the worker failed to work it out. The call must still be counted."""
+    usual: Decimal = ZERO
     unread_since: float | None = None
 
     @classmethod
     def of(cls, claim: Claim, rates: Rates) -> "_FarClaim":
-        top = claim.ceiling(rates)
-        plain = Ceiling(top.amount, doubts=top.doubts, currency=top.currency, unpriced=top.unpriced)
-        return cls(claim.id, claim.kind, claim.sizes, plain, claim.usual_cost(rates), claim.is_named)
+        with safely("bound a call"):
+            top = replace(claim.ceiling(rates), order=None)
+            return cls(claim.id, claim.is_named, claim.kind, claim.sizes, top, claim.usual_cost(rates))
+        return cls(claim.id, claim.is_named)
 
     def ceiling(self, rates: Rates) -> Ceiling:
+        if self.top is None:
+            raise RuntimeError("a worker process could not bound its request")
         return self.top
 
     def usual_cost(self, rates: Rates) -> Decimal:
@@ -103,7 +109,7 @@ class Parent:
             try:
                 while True:
                     name, step, claim, detail = worker.recv()
-                    answer = None
+                    answer: object = RuntimeError("the process that opened this tally failed on the call")
                     with safely("count a worker's call"):
                         answer = self._take(unfinished, name, step, claim, detail)
                     worker.send(answer)
@@ -183,7 +189,7 @@ _connections: dict[tuple[int, Any], Connection] = {}
 
 class _FarTally:
     def __init__(self, borrowed: Borrowed) -> None:
-        self._borrowed, self.cap = borrowed, Cap("hard", 0)  # the parent's own cap decides, and not this one
+        self._borrowed, self.history = borrowed, History()
         self.rates: Rates = pickle.loads(borrowed.rates)
 
     def reserve(self, claim: Claim, rates: Rates, own: Collection[str] | None) -> Refusal | None:
@@ -206,8 +212,10 @@ class _FarTally:
                 if (parent := _connections.get((os.getpid(), address))) is None:
                     parent = _connections[os.getpid(), address] = Client(address, authkey=key)
                 parent.send(message)
-                answer: Refusal | None = parent.recv()
+                answer: Refusal | Exception | None = parent.recv()
         except (OSError, EOFError):
             log.debug("the process that opened this tally has ended")
             return None
+        if isinstance(answer, Exception):
+            raise answer
         return answer

@@ -12,7 +12,6 @@ from truemeter._base.recent import Recent
 from truemeter.attempt import Attempt, new_id, with_reading
 from truemeter.life.flight import Claim
 from truemeter.life.quiet import bill_of, log
-from truemeter.life.recognise import stated_cost
 from truemeter.wrappers import delivery
 from truemeter.wrappers.tasks import Scope, scope
 from truemeter.wrappers.watchers import Watcher, same_callback
@@ -90,12 +89,12 @@ def payer(labels: Scope, watchers: Sequence[Watcher]) -> tuple[str | None, str |
     return tenant, application
 
 
-def report_unseen(work: unseen.Unseen, watchers: Sequence[Watcher], provider: str | None = None) -> None:
-    """Tell the watchers of paid work that is no request that a hook can read, such as a socket or a subprocess."""
-    if not watchers or (cost := stated_cost(work.where, *(each.costs for each in watchers))) == 0:
+def report_fault(work: unseen.Unseen, watchers: Sequence[Watcher]) -> None:
+    """Tell the watchers of work that truemeter failed on. It needs no flight, since that may be what failed."""
+    if not watchers:
         return
     now, labels, attempt_id = datetime.now(UTC), scope.get(), new_id()
-    usage, (tenant, application) = unseen.record_of(work, provider, now, cost), payer(labels, watchers)
+    usage, (tenant, application) = unseen.record_of(work, None, now), payer(labels, watchers)
     attempt = Attempt(
         attempt_id=attempt_id,
         task_id=labels.task_id or attempt_id,

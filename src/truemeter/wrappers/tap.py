@@ -126,7 +126,7 @@ def lost(route: Route, error: Exception) -> None:
         unseen = Unseen(
             route.target.where, f"truemeter failed on it ({type(error).__name__})", "report the logged error"
         )
-        reporting.report_unseen(unseen, route.watchers)
+        reporting.report_fault(unseen, route.watchers)
 
 
 def _tap(route: Route, request: Request, may_change: bool) -> "Tap | None":
@@ -151,7 +151,7 @@ class Tap:
         self._capped = list(by_purse.values())  # a run can be open twice, in a `with` and in `over`
         self._refuser: Watcher | None = None
         ask = None if may_change and all(each.include_usage for each in route.watchers) else False
-        history = next((each.purse.cap.history for each in self._capped if each.purse), None)
+        history = next((each.purse.history for each in self._capped if each.purse), None)
         self.flight = Flight(endpoint, request, ask=ask, history=history)
         self._loop = delivery.home()
         self._sender: object = None
@@ -180,14 +180,18 @@ class Tap:
 
     def reserve(self, own: Collection[str] | None) -> Refusal | None:
         """Hold money in every enclosing tally that has a budget, or in none."""
+        faults: dict[Watcher, Exception] = {}
         for watcher in self._capped:
-            refusal = None
-            with safely("check a budget"):  # the call then goes on, and is counted when it ends
-                refusal = watcher.purse.reserve(self.flight, watcher.rates, own) if watcher.purse else None
+            try:
+                refusal = watcher.purse and watcher.purse.reserve(self.flight, watcher.rates, own)
+            except Exception as fault:  # noqa: BLE001 - logged and reported, unless the request is not sent
+                refusal, faults[watcher] = None, fault
             if refusal:
                 self._refuser = watcher
                 self._release()
                 return refusal
+        for watcher, error in faults.items():  # its cap did not hold, which the tally must show
+            lost(self._route._replace(watchers=[watcher]), error)
         return None
 
     def check(self) -> None:
@@ -207,7 +211,7 @@ class Tap:
 
     def _release(self) -> None:
         for watcher in self._capped:
-            if watcher.purse and watcher is not self._refuser:
+            if watcher.purse:
                 watcher.purse.release(self.flight)
 
     def opened(self) -> "Tap":
