@@ -35,7 +35,9 @@ _USUAL_ANSWER_TOKENS = 1_000
 
 
 class Labels(NamedTuple):
-    task_id: str
+    """Whose an attempt is. With no `task_id`, it is a task of its own."""
+
+    task_id: str | None = None
     tenant: str | None = None
     application: str | None = None
 
@@ -231,7 +233,7 @@ class Flight:
         fields = {
             "schema_version": 1,
             "attempt_id": (usage and usage.findings and jobs.job_id(usage)) or self.id,
-            "task_id": labels.task_id,
+            "task_id": labels.task_id or self.id,
             "provider": usage.provider if usage else self.provider,
             "outcome": ended.outcome,
             "usage": usage,

@@ -12,12 +12,13 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from truemeter.life.flight import Labels
 from truemeter.life.quiet import safely
 from truemeter.unseen import Unseen
 from truemeter.wrappers import hooks, inside
 from truemeter.wrappers.hooks import Hook, Library
 from truemeter.wrappers.reporting import report_fault
-from truemeter.wrappers.tasks import Scope, scope, tasks
+from truemeter.wrappers.tasks import current_labels, tasks
 from truemeter.wrappers.watchers import Watcher, everywhere, tallies
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class _Job(NamedTuple):
     """A function, with the blocks to run it in. It is pickled in place of the function."""
 
     function: Callable[..., Any]
-    labels: Scope
+    labels: Labels
     tallies: tuple["Borrowed", ...]
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -63,7 +64,7 @@ def _packed(function: Callable[..., Any], blocks: inside.Entries) -> tuple[_Job,
         report_fault(lost, [watcher for watcher, _ in wanted])
         raise
     _lenders.add(os.getpid())
-    return _Job(function, scope.get(), tuple(borrowed for borrowed, _ in lent)), [loan for _, loan in lent]
+    return _Job(function, current_labels(), tuple(borrowed for borrowed, _ in lent)), [loan for _, loan in lent]
 
 
 def _parent() -> "Parent":

@@ -10,10 +10,10 @@ from weakref import WeakMethod
 from truemeter import jobs, unseen
 from truemeter._base.recent import Recent
 from truemeter.attempt import Attempt, new_id, with_reading
-from truemeter.life.flight import Claim
+from truemeter.life.flight import Claim, Labels
 from truemeter.life.quiet import bill_of, log
 from truemeter.wrappers import delivery
-from truemeter.wrappers.tasks import Scope, scope
+from truemeter.wrappers.tasks import current_labels
 from truemeter.wrappers.watchers import Watcher, same_callback
 
 _REDIRECTS = range(300, 400)
@@ -81,20 +81,20 @@ def _warn_once(warning: str, watchers: Sequence[Watcher]) -> None:
         log.warning("truemeter cannot price %s", warning)
 
 
-def payer(labels: Scope, watchers: Sequence[Watcher]) -> tuple[str | None, str | None]:
+def labelled(task: Labels, watchers: Sequence[Watcher]) -> Labels:
     """An attempt has one tenant and application for all who hear of it: the task's, or else the latest `watch`'s."""
-    tenant, application = labels.tenant, labels.application
+    task_id, tenant, application = task
     for watcher in watchers:
         tenant, application = tenant or watcher.tenant, application or watcher.application
-    return tenant, application
+    return Labels(task_id, tenant, application)
 
 
 def report_fault(work: unseen.Unseen, watchers: Sequence[Watcher]) -> None:
     """Tell the watchers of work that truemeter failed on. It needs no flight, since that may be what failed."""
     if not watchers:
         return
-    now, labels, attempt_id = datetime.now(UTC), scope.get(), new_id()
-    usage, (tenant, application) = unseen.record_of(work, None, now), payer(labels, watchers)
+    now, labels, attempt_id = datetime.now(UTC), labelled(current_labels(), watchers), new_id()
+    usage = unseen.record_of(work, None, now)
     attempt = Attempt(
         attempt_id=attempt_id,
         task_id=labels.task_id or attempt_id,
@@ -103,8 +103,8 @@ def report_fault(work: unseen.Unseen, watchers: Sequence[Watcher]) -> None:
         usage=usage,
         bill=bill_of(usage, None),
         started_at=now,
-        tenant=tenant,
-        application=application,
+        tenant=labels.tenant,
+        application=labels.application,
     )
     told = tell(watchers, [attempt] * len(watchers))
     for pending in told.pending:

@@ -18,7 +18,7 @@ from truemeter.attempt import Attempt, Outcome
 from truemeter.errors import BudgetExceeded
 from truemeter.life import recognise
 from truemeter.life.admission import Refusal
-from truemeter.life.flight import Flight, Labels
+from truemeter.life.flight import Flight
 from truemeter.life.hops import past_hops
 from truemeter.life.include_usage import Hider
 from truemeter.life.quiet import log, safely
@@ -26,7 +26,7 @@ from truemeter.life.recognise import Provider
 from truemeter.life.request import Headers, Request, Target
 from truemeter.unseen import Unseen
 from truemeter.wrappers import delivery, reporting, waiting
-from truemeter.wrappers.tasks import scope
+from truemeter.wrappers.tasks import current_labels
 from truemeter.wrappers.watchers import Watcher, listening, provider_at
 
 __all__ = ["Request", "Route", "Tap", "Target", "astart", "begun", "check", "find", "lost", "previous", "start"]
@@ -48,8 +48,8 @@ class Route(NamedTuple):
 class _Previous:
     """The last request that was made in a context. An SDK retries in the context that made the call."""
 
-    def __init__(self, tap: "Tap") -> None:
-        self.tap, self.task_id = weakref.ref(tap), tap.task_id
+    def __init__(self, tap: "Tap", task_id: str) -> None:
+        self.tap, self.task_id = weakref.ref(tap), task_id
         self.completed = False
         """Nothing retries a request that has completed, so the next one's headers need not be read for that."""
         self.failed: int | None = None
@@ -146,7 +146,7 @@ def _current() -> object:
 
 class Tap:
     def __init__(self, route: Route, endpoint: recognise.Endpoint, request: Request, may_change: bool) -> None:
-        self._route, self._watchers, self._scope = route, route.watchers, scope.get()
+        self._route, self._watchers, self._task = route, route.watchers, current_labels()
         by_purse = {id(each.purse): each for each in route.watchers if each.purse and endpoint.kind != "poll"}
         self._capped = list(by_purse.values())  # a run can be open twice, in a `with` and in `over`
         self._refuser: Watcher | None = None
@@ -160,9 +160,9 @@ class Tap:
         self._unreported = threading.Lock()  # taken once, by whoever reports, and never released
         self._finalizer: weakref.finalize[Any, Any] | None = None
         before = previous.get()
-        retried = before.task_id if before and not before.completed and self._repeats(before) else None
-        self.task_id: str = self._scope.task_id or retried or self.flight.id
-        self._mark = _Previous(self)
+        if not self._task.task_id and before and not before.completed and self._repeats(before):
+            self._task = self._task._replace(task_id=before.task_id)
+        self._mark = _Previous(self, self._task.task_id or self.flight.id)
 
     @property
     def body(self) -> bytes | None:
@@ -229,7 +229,8 @@ class Tap:
 
     def _fingerprint(self) -> int:
         """The same request again, after this one has failed, is taken for a retry."""
-        return hash((self._route.target, self.flight.request.fingerprint(), self._payer()))
+        labels = reporting.labelled(self._task, self._watchers)
+        return hash((self._route.target, self.flight.request.fingerprint(), labels.tenant, labels.application))
 
     def is_sending(self, route: Route) -> bool:
         """Whether a hook further in now sees this same request, and not a like one from another task.
@@ -357,12 +358,9 @@ class Tap:
 
     def _attempts(self, ended: BaseException | Outcome, watchers: Sequence[Watcher]) -> list[Attempt]:
         """The attempt for each watcher, with a bill at that watcher's rates."""
-        end, labels = self.flight.end(ended), Labels(self.task_id, *self._payer())
+        end, labels = self.flight.end(ended), reporting.labelled(self._task, self._watchers)
         by_rates: dict[int, Attempt] = {}
         for watcher in watchers:
             if id(watcher.rates) not in by_rates:
                 by_rates[id(watcher.rates)] = self.flight.attempt(end, labels, watcher.rates)
         return [by_rates[id(watcher.rates)] for watcher in watchers]
-
-    def _payer(self) -> tuple[str | None, str | None]:
-        return reporting.payer(self._scope, self._watchers)

@@ -2,31 +2,21 @@
 
 import uuid
 from contextlib import nullcontext
-from typing import NamedTuple
 
 from truemeter._base.values import storable
 from truemeter.attempt import new_id
+from truemeter.life.flight import Labels
 from truemeter.limits import MAX_NAME_LENGTH
 from truemeter.wrappers.blocks import Block
 from truemeter.wrappers.inside import Stack
 
-
-class Scope(NamedTuple):
-    task_id: str | None = None
-    tenant: str | None = None
-    application: str | None = None
+tasks: Stack[Labels] = Stack()
+_NO_LABELS = Labels()
 
 
-tasks: Stack[Scope] = Stack()
-
-
-class _Innermost:
-    def get(self) -> Scope:
-        """The labels of the running code."""
-        return next(iter(tasks.get()), Scope())
-
-
-scope = _Innermost()
+def current_labels() -> Labels:
+    """Those of the innermost task that the running code is inside."""
+    return next(iter(tasks.get()), _NO_LABELS)
 
 
 def label(what: str, value: object) -> str | None:
@@ -36,14 +26,14 @@ def label(what: str, value: object) -> str | None:
     return storable(what, str(value) if isinstance(value, int | uuid.UUID) else value, MAX_NAME_LENGTH)
 
 
-class Task(Block[Scope, str]):
+class Task(Block[Labels, str]):
     _kind, _stack = "task", tasks
 
-    def __init__(self, given: Scope) -> None:
+    def __init__(self, given: Labels) -> None:
         super().__init__()
         self._given = given
 
-    def _opened(self) -> nullcontext[tuple[Scope, str]]:
+    def _opened(self) -> nullcontext[tuple[Labels, str]]:
         inner = self._inherited()
         task_id = inner.task_id or new_id()
         return nullcontext((inner._replace(task_id=task_id), task_id))
@@ -51,8 +41,8 @@ class Task(Block[Scope, str]):
     def _for_later(self) -> "Task":
         return Task(self._inherited())  # from the task in which `over` is called, and not the reader's
 
-    def _inherited(self) -> Scope:
-        return Scope(*(given or outer for given, outer in zip(self._given, scope.get(), strict=True)))
+    def _inherited(self) -> Labels:
+        return Labels(*(given or outer for given, outer in zip(self._given, current_labels(), strict=True)))
 
 
 def task(task_id: str | None = None, *, tenant: str | None = None, application: str | None = None) -> Task:
@@ -69,4 +59,4 @@ def task(task_id: str | None = None, *, tenant: str | None = None, application: 
     Raises:
         InvalidInput: A name is not text of at most 255 characters, or the block spans a generator's `yield`.
     """
-    return Task(Scope(label("task_id", task_id), label("tenant", tenant), label("application", application)))
+    return Task(Labels(label("task_id", task_id), label("tenant", tenant), label("application", application)))
