@@ -263,3 +263,10 @@ def test_a_stated_cost_holds_at_any_host_and_is_a_range_after_a_timeout():
     with tm.tally(costs={"search.example/v1/ask": "0.1", "api.openai.com": 25}) as run:
         http.post("https://search.example/v1/ask"), http.post(ODD), http.post(URL, json=HELLO)
     assert (run.total, run.low, run.high) == (None, D("0.1") + COST, D("25.1") + COST)
+
+
+def test_a_record_that_is_added_to_a_nested_run_is_priced_as_its_calls_are():
+    with tm.tally(rates=tm.RateCard(input=2, cache_read=2, output=2)), tm.tally() as run:
+        answering(CHAT).post(URL, json=HELLO)
+        run.add(tm.normalize(CHAT | {"id": "another"}, provider="openai"))
+    assert [bill.total for bill in run.bills] == [D("0.0021")] * 2

@@ -149,17 +149,14 @@ class Tally:
             if earlier.attempt and later.attempt:
                 if earlier.attempt.is_poll and not later.attempt.is_poll:  # the order says whose job it is
                     return self._merged(later, earlier)
-                return _Counted.of(with_reading(earlier.attempt, later.attempt, self._rates_for_jobs()))
+                return _Counted.of(with_reading(earlier.attempt, later.attempt, self._rates))
             usage = jobs.settled(earlier.usage, later.usage)
-            return _Counted(usage, price(usage, self._rates_for_jobs()), earlier.attempt or later.attempt)
+            return _Counted(usage, price(usage, self._rates), earlier.attempt or later.attempt)
         if earlier.bill is None or earlier.bill.total is not None or (later.bill and later.bill.total is None):
             return earlier
         if later.attempt is None and earlier.attempt:
             return _Counted.of(earlier.attempt.model_copy(update={"usage": later.usage, "bill": later.bill}))
         return later
-
-    def _rates_for_jobs(self) -> RateCard | RateBook | None:
-        return self._rates
 
     def _calls(self) -> dict[str, _Counted]:
         with counting:

@@ -74,8 +74,6 @@ class Run(Tally, Block[Watcher, "Run"]):
         self._watcher = watcher_with(
             purse=self._purse, on_open=self._open_call, on_end=self._end_call, on_refusal=self._refused
         )
-        self._rates_in_force = self._watcher.rates
-        """Its own rates, or else those of the tally that it was opened in."""
         self._decorator: Callable[[], Run | None] = lambda: None
         """For one call of a decorated function: the run that decorated it, while somebody still holds that."""
         Tally.__init__(self, rates=self._watcher.rates)
@@ -110,9 +108,9 @@ class Run(Tally, Block[Watcher, "Run"]):
     @contextmanager
     def _opened(self) -> Iterator[tuple[Watcher, "Run"]]:
         enclosing = (self._watcher, *tallies.get())
-        self._rates_in_force = next((each.rates for each in enclosing if each.rates is not None), None)
+        self._rates = next((each.rates for each in enclosing if each.rates is not None), None)
         try:
-            yield replace(self._watcher, rates=self._rates_in_force), self
+            yield replace(self._watcher, rates=self._rates), self
         except Exception as error:
             if (refusal := refusals.unwrapped(error)) is None:
                 raise
@@ -137,13 +135,10 @@ class Run(Tally, Block[Watcher, "Run"]):
     def _keep(self, key: str, call: _Counted, claim: Claim | None = None) -> _Counted | None:
         kept = super()._keep(key, call)
         if self._purse and kept and kept.usage and kept.bill:
-            self._purse.spend(key, kept.usage, kept.bill, self._rates_in_force, claim)
+            self._purse.spend(key, kept.usage, kept.bill, self._rates, claim)
         if kept and (decorator := self._decorator()):
             Tally._keep(decorator, key, kept)
         return kept
-
-    def _rates_for_jobs(self) -> RateCard | RateBook | None:
-        return self._rates_in_force
 
     def _refused(self) -> None:
         for run in filter(None, (self, self._decorator())):
