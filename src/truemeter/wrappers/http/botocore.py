@@ -3,7 +3,6 @@
 The hook is on a private method, since botocore's public events do not show a response before it is parsed.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from truemeter.wrappers.hooks import Hook, Library, Versions, watch_method
@@ -13,10 +12,6 @@ from truemeter.wrappers.tap import Request, Tap, Target
 from truemeter.wrappers.watchers import Watcher
 
 VERSIONS = Versions("botocore", "1.34.116", "2")
-
-
-def _send(send: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any) -> Any:
-    return sending.send(_Sending(send, args, options), own)
 
 
 class _Sending(sending.OfRequestObject):
@@ -38,8 +33,8 @@ class _Sending(sending.OfRequestObject):
         return True
 
 
-LIBRARIES = (Library([Hook("botocore.endpoint", "Endpoint._send", _send)], VERSIONS),)
+LIBRARIES = (Library([Hook("botocore.endpoint", "Endpoint._send", _Sending.around)], VERSIONS),)
 
 
 def watch(client: Any, watcher: Watcher) -> None:
-    watch_method(client._endpoint, "_send", _send, watcher)
+    watch_method(client._endpoint, "_send", _Sending.around, watcher)

@@ -4,9 +4,8 @@ The async hook is on a private method, since the public `stream` only makes a co
 way to replace its chunks either. The client decompresses them itself, and follows no redirects.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from truemeter.errors import BudgetExceeded
@@ -14,7 +13,6 @@ from truemeter.wrappers.hooks import Hook, Library, Versions
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.http.urllib3 import target_of
 from truemeter.wrappers.tap import Request, Tap, Target
-from truemeter.wrappers.watchers import Watcher
 
 # The range starts before the client did, since the older releases are counted too and need no warning.
 VERSIONS = Versions("dspy", "2", "4")
@@ -70,6 +68,8 @@ class _Sending(sending.OfRequestObject):
 
 
 class _AsyncSending(_Sending):
+    is_async = True
+
     def put_back(self, response: Any, content: bytes) -> None:
         async def again() -> AsyncIterator[bytes]:
             yield content
@@ -101,11 +101,6 @@ def _lowered(headers: list[tuple[str, str]]) -> dict[str, str]:
     return {name.lower(): value for name, value in headers}
 
 
-def _around(kind: type[_Sending], method: Any, own: Sequence[Watcher], _: object, /, *args: Any, **options: Any) -> Any:
-    send = sending.send_async if kind is _AsyncSending else sending.send
-    return send(kind(method, args, options), own)
-
-
 def _wrap_error(wrap: Callable[..., Any], _: object, __: object, /, *args: Any, **options: Any) -> Any:
     """Leave a refusal as it is. DSPy would raise an error of its own from it, and `streamify` then drops the cause."""
     error = args[0] if args else None
@@ -116,8 +111,8 @@ def _wrap_error(wrap: Callable[..., Any], _: object, __: object, /, *args: Any, 
 
 
 _HOOKS = (
-    Hook(_TRANSPORTS, "StdlibTransport.stream", partial(_around, _Sending)),
-    Hook(_TRANSPORTS, "StdlibAsyncTransport._do_stream", partial(_around, _AsyncSending)),
+    Hook(_TRANSPORTS, "StdlibTransport.stream", _Sending.around),
+    Hook(_TRANSPORTS, "StdlibAsyncTransport._do_stream", _AsyncSending.around),
     Hook("dspy.clients.errors", "wrap_error", _wrap_error),
 )
 LIBRARIES = (Library(_HOOKS, VERSIONS),)

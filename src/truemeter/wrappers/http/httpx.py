@@ -22,14 +22,6 @@ VERSIONS = (Versions("httpx", "0.25.2", "1"), Versions("httpx2", "2.0", "3"))
 _METHOD = "_send_single_request"
 
 
-def _send(send: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any) -> Any:
-    return sending.send(_Sending(send, args, options), own)
-
-
-def _async_send(send: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any) -> Any:
-    return sending.send_async(_AsyncSending(send, args, options), own)
-
-
 class _Sending(sending.OfRequestObject):
     library = "httpx"
 
@@ -90,6 +82,8 @@ class _Sending(sending.OfRequestObject):
 
 
 class _AsyncSending(_Sending):
+    is_async = True
+
     def read(self, response: Any) -> Any:
         return response.aread()
 
@@ -183,7 +177,10 @@ def _body_class(httpx: Any) -> type:
 
 LIBRARIES = tuple(
     Library(
-        [Hook(each.package, f"Client.{_METHOD}", _send), Hook(each.package, f"AsyncClient.{_METHOD}", _async_send)],
+        [
+            Hook(each.package, f"Client.{_METHOD}", _Sending.around),
+            Hook(each.package, f"AsyncClient.{_METHOD}", _AsyncSending.around),
+        ],
         each,
     )
     for each in VERSIONS
@@ -191,7 +188,7 @@ LIBRARIES = tuple(
 
 
 def _around(kind: type) -> Callable[..., Any]:
-    return _async_send if hasattr(kind, "aclose") else _send
+    return _AsyncSending.around if hasattr(kind, "aclose") else _Sending.around
 
 
 def watch(client: Any, watcher: Watcher) -> None:

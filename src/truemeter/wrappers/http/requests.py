@@ -14,10 +14,6 @@ from truemeter.wrappers.watchers import Watcher, listening, with_watcher
 VERSIONS = Versions("requests", "2.28", "3")
 
 
-def _send(send: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any) -> Any:
-    return sending.send(_Sending(send, args, options), own)
-
-
 class _Sending(sending.OfRequestObject):
     library = "requests"
 
@@ -55,7 +51,7 @@ class _WatchedAdapter(Proxy):
         self._self_watchers = watchers
 
     def send(self, *args: Any, **options: Any) -> Any:
-        return _send(self.__wrapped__.send, self._self_watchers, self, *args, **options)
+        return _Sending.around(self.__wrapped__.send, self._self_watchers, self, *args, **options)
 
 
 def _get_adapter(get: Callable[..., Any], _: object, session: Any, /, *args: Any, **options: Any) -> Any:
@@ -68,8 +64,8 @@ def _get_adapter(get: Callable[..., Any], _: object, session: Any, /, *args: Any
 
 HOOKS = (
     Hook("requests", "Session.get_adapter", _get_adapter),
-    Hook("requests.adapters", "HTTPAdapter.send", _send),  # for what sends through an adapter itself, as auth can
-    Hook("requests_mock", "Adapter.send", _send),  # it replaces `get_adapter`
+    Hook("requests.adapters", "HTTPAdapter.send", _Sending.around),  # auth can send through an adapter itself
+    Hook("requests_mock", "Adapter.send", _Sending.around),  # it replaces `get_adapter`
 )
 LIBRARIES = (Library(HOOKS, VERSIONS),)
 

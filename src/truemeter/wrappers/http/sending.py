@@ -63,6 +63,19 @@ class Sending:
 class OfRequestObject(Sending):
     """For a hooked method whose first argument, named `request`, is the library's request. Others are passed on."""
 
+    is_async = False
+
+    @classmethod
+    def around(
+        cls, method: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any
+    ) -> Any:
+        """The hook to put on that method."""
+        sending = cls(method, args, options)
+        if not cls.is_async:
+            return send(sending, own)
+        found = route(sending, own)
+        return hooked.acall(sending.send) if found is None else async_send(sending, found)
+
     def __init__(self, method: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> None:
         self._method, self._args, self._options = method, args, options
         self.original: Any = args[0] if args else options.get("request")
@@ -102,13 +115,6 @@ def send(sending: Sending, own: Sequence[Watcher]) -> Any:
     if (ended := _follow(sending, response, tap)) is not None:
         tap.finish(ended)
     return response
-
-
-def send_async(sending: Sending, own: Sequence[Watcher]) -> Any:
-    """`send` for a library whose method is a coroutine function. The result is to be awaited."""
-    if (found := route(sending, own)) is not None:
-        return async_send(sending, found)
-    return hooked.acall(sending.send)
 
 
 async def async_send(sending: Sending, found: Route) -> Any:
