@@ -80,8 +80,7 @@ class _Call:
     def _book(self, ended: BaseException | Outcome) -> Awaitable[Any] | None:
         if not self._if_dropped.detach():  # only the first ending counts
             return None
-        if isinstance(ended, Exception) and (status := _error_status(ended)):
-            self._flight.head(status, {})
+        self._flight.head_in(ended)
         return self._ticket.book(self._flight.end(ended))
 
     def _book_unsent(self, error: BaseException | None) -> Awaitable[Any] | None:
@@ -89,14 +88,6 @@ class _Call:
             return self._book("not_sent")
         log.warning("call.body was taken but not sent with call.send, so the attempt is booked at an unknown cost")
         return self._book("cancelled")
-
-
-def _error_status(error: Exception) -> int | None:
-    """The status in the error of a client that is set to `raise_for_status`."""
-    if error.__cause__ is not None:
-        return None  # aiohttp gives the status 400 to a response that it cannot parse, which may have been billed
-    status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
-    return status if isinstance(status, int) and status >= 300 else None
 
 
 def _status(response: Any) -> int:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from truemeter import findings, jobs, unseen
 from truemeter._base.money import ZERO
@@ -191,6 +191,15 @@ class Flight:
         if self.body is not None and status < 300 and "json" not in (headers.get("content-type") or ""):
             self.hider = include_usage.Hider()
         return status < 300 and self.endpoint.reader is not None
+
+    def head_in(self, error: BaseException | Outcome) -> None:
+        """Take the head from the error of a client that is set to `raise_for_status`. Any other error has none."""
+        # aiohttp gives the status 400, with a cause, to a response that it cannot parse. That one may have been billed.
+        if isinstance(error, Exception) and error.__cause__ is None:
+            status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+            if isinstance(status, int) and status >= 300:
+                headers: Any = getattr(error, "headers", None)
+                self.head(status, headers if hasattr(headers, "get") else {})
 
     def feed(self, chunk: bytes) -> bytes:
         """Take a decompressed chunk of the body, and return what the caller is to see. That can be nothing."""

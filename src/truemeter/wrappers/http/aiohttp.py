@@ -101,15 +101,6 @@ class _Sending(sending.Sending):
     def put_back(self, response: Any, content: bytes) -> None:
         response.content = _reader_class()(None, None, content)
 
-    def head_in(self, error: Exception) -> tuple[int, Any] | None:
-        failed: Any = error
-        is_raised_for_status = isinstance(error, sys.modules["aiohttp"].ClientResponseError) and not error.__cause__
-        return (
-            (failed.status, failed.headers)
-            if is_raised_for_status and failed.headers and failed.status >= 400
-            else None
-        )
-
     def follow(self, response: Any, tap: Tap) -> bool:
         if not tap.headers(response.status, response.headers):
             return False

@@ -48,10 +48,6 @@ class Sending:
     def put_back(self, response: Any, content: bytes) -> None:
         """Let the caller read a body that `read` has taken."""
 
-    def head_in(self, error: Exception) -> tuple[int, Any] | None:
-        """The status and headers in an error that `send` raised for an HTTP status."""
-        return None
-
     def follow(self, response: Any, tap: Tap) -> bool:
         """Show the tap the response's head, and put it on the body. Returns False if there is no more to wait for."""
         raise NotImplementedError
@@ -129,8 +125,7 @@ async def async_send(sending: Sending, found: Route) -> Any:
             response = await hooked.awaited(_sender(sending, tap)())
         except Exception as error:
             with safely("read an error's status"):
-                if head := sending.head_in(error):
-                    tap.headers(*head)
+                tap.flight.head_in(error)
             raise
         if _wants_error(sending, response, tap) and _objects(sending, response, await sending.read(response), tap):
             response = await hooked.awaited(sending.send())
