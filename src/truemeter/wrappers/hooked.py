@@ -38,18 +38,13 @@ def is_in_a_hooked_function() -> bool:
     return any(frame.f_globals.get("__name__") == "websockets.sync.client" for frame, _ in traceback.walk_stack(None))
 
 
-def call(connect: Callable[[], Any]) -> Any:
-    with Connecting():
-        return connect()
-
-
 async def awaited(connect: Awaitable[Any]) -> Any:
     with Connecting():
         return await connect
 
 
 def acall(connect: Callable[[], Any]) -> Any:
-    """`call` for a coroutine function. While nobody listens, the library's own coroutine is returned."""
+    """Call a coroutine function that connects. While nobody listens, the library's own coroutine is returned."""
 
     async def marked() -> Any:
         return await awaited(connect())
@@ -59,7 +54,8 @@ def acall(connect: Callable[[], Any]) -> Any:
 
 def around(method: Callable[..., Any], _: object, __: object, /, *args: Any, **options: Any) -> Any:
     """A hook for a method that connects."""
-    return call(partial(method, *args, **options))
+    with Connecting():
+        return method(*args, **options)
 
 
 def around_async(method: Callable[..., Any], _: object, __: object, /, *args: Any, **options: Any) -> Any:

@@ -20,16 +20,13 @@ from truemeter.life import recognise
 from truemeter.life.admission import Refusal
 from truemeter.life.flight import Flight
 from truemeter.life.hops import past_hops
-from truemeter.life.include_usage import Hider
 from truemeter.life.quiet import log, safely
 from truemeter.life.recognise import Provider
 from truemeter.life.request import Headers, Request, Target
 from truemeter.unseen import Unseen
 from truemeter.wrappers import delivery, reporting, waiting
 from truemeter.wrappers.tasks import current_labels
-from truemeter.wrappers.watchers import Watcher, listening, provider_at
-
-__all__ = ["Request", "Route", "Tap", "Target", "astart", "begun", "check", "find", "lost", "previous", "start"]
+from truemeter.wrappers.watchers import Watcher, provider_at
 
 _POLL_SECONDS = 0.002
 
@@ -59,19 +56,19 @@ class _Previous:
 previous: ContextVar[_Previous | None] = ContextVar("truemeter.previous", default=None)
 
 
-def find(library: str, own: Sequence[Watcher], method: str, target: Target) -> Route | None:
-    """The route of a request from a client with these watchers. None if it needs no tap, or has one."""
-    if not (watchers := listening(own)) or (destination := past_hops(target)) is None:
+def find(library: str, watchers: list[Watcher], method: str, target: Target) -> Route | None:
+    """The route of a request that these watchers are `listening` for. None if it needs no tap, or has one."""
+    if not watchers or (destination := past_hops(target)) is None:
         return None
-    route = Route(library, destination, None, watchers, method)
     try:
-        route = route._replace(provider=provider_at(watchers, route.target))
-        has_costs = route.provider is None and method == "POST" and any(each.costs for each in watchers)
-        if not has_costs and not recognise.may_be_paid(route.provider, method, destination.path):
+        provider = provider_at(watchers, destination)
+        has_costs = provider is None and method == "POST" and any(each.costs for each in watchers)
+        if not has_costs and not recognise.may_be_paid(provider, method, destination.path):
             return None
     except Exception as error:  # noqa: BLE001 - logged and reported
-        lost(route, error)
+        lost(Route(library, destination, None, watchers, method), error)
         return None
+    route = Route(library, destination, provider, watchers, method)
     # One request can pass several hooks: a watched client's and a tally's, or httpx's and then aiohttp's.
     if (before := previous.get()) and (outer := before.tap()) and outer.is_sending(route):
         outer.join(watchers)
@@ -156,23 +153,12 @@ class Tap:
         self._loop = delivery.home()
         self._sender: object = None
         """The asyncio task, or else the thread, that is waiting for the response's head."""
-        self._status = 0
         self._unreported = threading.Lock()  # taken once, by whoever reports, and never released
         self._finalizer: weakref.finalize[Any, Any] | None = None
         before = previous.get()
         if not self._task.task_id and before and not before.completed and self._repeats(before):
             self._task = self._task._replace(task_id=before.task_id)
         self._mark = _Previous(self, self._task.task_id or self.flight.id)
-
-    @property
-    def body(self) -> bytes | None:
-        """What to send in place of the request's own body, if the usage is asked for."""
-        return self.flight.body
-
-    @property
-    def hider(self) -> Hider | None:
-        """Set where the caller gets fewer bytes than the provider sent."""
-        return self.flight.hider
 
     @property
     def is_capped(self) -> bool:
@@ -261,20 +247,15 @@ class Tap:
         if error is not None:
             await self.afinish(error)
 
-    def may_object(self, status: int) -> bool:
-        """Whether the body of an error with this status is needed. If so, give it to `objects`."""
-        self._status = status
-        return self.flight.may_object(status)
-
-    def objects(self, error: bytes) -> bool:
+    def objects(self, status: int, error: bytes) -> bool:
         """Whether the server objects to being asked for the usage. The caller's own request is then to be sent."""
         try:
-            return self.flight.objects(self._status, error)
+            return self.flight.objects(status, error)
         except Exception as fault:  # noqa: BLE001 - logged and reported
             self._give_up(fault)
             return False
 
-    def headers(self, status: int, headers: Headers) -> bool:
+    def head(self, status: int, headers: Headers) -> bool:
         """Take the response's head. Returns whether its body is wanted."""
         try:
             return self.flight.head(status, headers)

@@ -9,10 +9,11 @@ from functools import cache, partial
 from typing import Any
 
 from truemeter.life.quiet import safely
+from truemeter.life.request import Request, Target
 from truemeter.wrappers import hooked
 from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, watch_method
 from truemeter.wrappers.http import sending
-from truemeter.wrappers.tap import Request, Route, Tap, Target
+from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.watchers import Watcher
 
 VERSIONS = Versions("aiohttp", "3.9", "4")
@@ -102,7 +103,7 @@ class _Sending(sending.Sending):
         response.content = _reader_class()(None, None, content)
 
     def follow(self, response: Any, tap: Tap) -> bool:
-        if not tap.headers(response.status, response.headers):
+        if not tap.head(response.status, response.headers):
             return False
         if getattr(response, "_body", None) is not None:  # a cassette or a middleware has read it
             response._body = tap.feed(response._body) + tap.flush()

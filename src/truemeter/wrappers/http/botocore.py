@@ -5,10 +5,11 @@ The hook is on a private method, since botocore's public events do not show a re
 
 from typing import Any
 
+from truemeter.life.request import Request, Target
 from truemeter.wrappers.hooks import Hook, Library, Versions, watch_method
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.http.urllib3 import WatchedBody, target_of
-from truemeter.wrappers.tap import Request, Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.watchers import Watcher
 
 VERSIONS = Versions("botocore", "1.34.116", "2")
@@ -24,7 +25,7 @@ class _Sending(sending.OfRequestObject):
         return Request.of(self.original.headers, self.original.body)
 
     def follow(self, response: Any, tap: Tap) -> bool:
-        if not tap.headers(response.status_code, response.headers):
+        if not tap.head(response.status_code, response.headers):
             return False
         if not self.original.stream_output:
             tap.feed(response.content)

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from truemeter.errors import BudgetExceeded
+from truemeter.life.request import Request, Target
 from truemeter.wrappers.hooks import Hook, Library, Versions
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.http.urllib3 import target_of
-from truemeter.wrappers.tap import Request, Tap, Target
+from truemeter.wrappers.tap import Tap
 
 # The range starts before the client did, since the older releases are counted too and need no warning.
 VERSIONS = Versions("dspy", "2", "4")
@@ -41,7 +42,7 @@ class _Sending(sending.OfRequestObject):
         response._chunks = iter([content])
 
     def follow(self, response: Any, tap: Tap) -> bool:
-        if not tap.headers(response.status, _lowered(response.headers)):
+        if not tap.head(response.status, _lowered(response.headers)):
             return False
         self.put_on_body(response, tap)
         tap.finish_with(response)

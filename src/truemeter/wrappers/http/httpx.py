@@ -11,11 +11,11 @@ from typing import Any
 
 from truemeter.errors import BudgetExceeded
 from truemeter.life.quiet import log
-from truemeter.life.request import DEFAULT_PORTS
+from truemeter.life.request import DEFAULT_PORTS, Request, Target
 from truemeter.wrappers import refusals
 from truemeter.wrappers.hooks import Hook, Library, Versions, watch_method
 from truemeter.wrappers.http import sending
-from truemeter.wrappers.tap import Request, Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.watchers import Watcher, with_watcher
 
 VERSIONS = (Versions("httpx", "0.25.2", "1"), Versions("httpx2", "2.0", "3"))
@@ -57,7 +57,7 @@ class _Sending(sending.OfRequestObject):
 
     def follow(self, response: Any, tap: Tap) -> bool:
         response.request = self.original
-        if not tap.headers(response.status_code, headers := _lowered(response.headers)):
+        if not tap.head(response.status_code, headers := _lowered(response.headers)):
             return False
         if response.is_stream_consumed and hasattr(response, "_content"):  # as a mock's or a cassette's is
             response._content = tap.feed(response.content) + tap.flush()
@@ -68,7 +68,7 @@ class _Sending(sending.OfRequestObject):
                 decoder = decoder._get_content_decoder()
             response.stream = _body_class(self._httpx)(response.stream, tap, decoder)
             tap.finish_with(response.stream)
-        if tap.hider:  # the caller then gets decompressed bytes, of another length
+        if tap.flight.hider:  # the caller then gets decompressed bytes, of another length
             _forget_encoding(response)
         return isinstance(response.stream, _Body)
 
@@ -110,19 +110,19 @@ class _Body:
 
     def _passed(self, raw: bytes) -> bytes:
         shown = self._tap.feed(self._decoded("decode", raw) if self._decoder else raw)
-        return shown if self._tap.hider else raw
+        return shown if self._tap.flight.hider else raw
 
     def _rest(self) -> bytes:
         self._ended = "completed"
         shown = self._tap.feed(self._decoded("flush")) if self._decoder else b""
-        return shown + self._tap.flush() if self._tap.hider else b""
+        return shown + self._tap.flush() if self._tap.flight.hider else b""
 
     def _decoded(self, step: str, *raw: bytes) -> bytes:
         try:
             decoded = getattr(self._decoder, step)(*raw)
             return decoded if isinstance(decoded, bytes) else b"".join(decoded)  # httpx2 gives an iterator
         except Exception as error:
-            if self._tap.hider:  # httpx is not decoding this body, and would have raised the same
+            if self._tap.flight.hider:  # httpx is not decoding this body, and would have raised the same
                 raise
             log.exception("truemeter could not decompress a response")
             self._decoder = None

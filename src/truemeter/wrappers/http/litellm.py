@@ -15,10 +15,11 @@ from truemeter.adapter.registry import resolve
 from truemeter.errors import UnknownProvider
 from truemeter.life.quiet import safely
 from truemeter.life.recognise import Provider
+from truemeter.life.request import Request
 from truemeter.wrappers import tap as taps
 from truemeter.wrappers.hooks import Hook, Library, Proxy
 from truemeter.wrappers.http.urllib3 import target_of
-from truemeter.wrappers.tap import Request, Route, Tap
+from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.watchers import listening, provider_at
 
 
@@ -96,11 +97,11 @@ def _read(dispatch: Any, call: Any) -> _Found | None:
 def _follow(result: Any, tap: Tap) -> bool:
     """Show the tap the result. Returns whether it is a stream, of which more is to come."""
     if hasattr(result, "completion_stream"):
-        tap.headers(200, {"content-type": "text/event-stream"})
+        tap.head(200, {"content-type": "text/event-stream"})
         result.completion_stream = _Stream(result.completion_stream, tap)
         return True
     if isinstance(result, dict):
-        tap.headers(200, {"content-type": "application/json"})
+        tap.head(200, {"content-type": "application/json"})
         tap.feed(json.dumps(result, default=str).encode())
     return False
 
@@ -109,7 +110,7 @@ def _ended(tap: Tap, error: BaseException) -> Any:
     """LiteLLM reports most faults as a 500. The Rust client's own error, in the context, says what happened."""
     cause = error.__context__ or error
     if type(cause).__name__ == "RustUpstreamError" and cause.args:
-        tap.headers(cause.args[0], {})
+        tap.head(cause.args[0], {})
     elif str(cause).startswith("could not reach the provider") or getattr(error, "status_code", None) in (400, 401):
         return "not_sent"
     return error

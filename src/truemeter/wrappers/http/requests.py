@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from truemeter.life.quiet import log, safely
+from truemeter.life.request import Request, Target
 from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, install
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.http.urllib3 import WatchedBody, target_of
-from truemeter.wrappers.tap import Request, Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.watchers import Watcher, listening, with_watcher
 
 VERSIONS = Versions("requests", "2.28", "3")
@@ -32,9 +33,9 @@ class _Sending(sending.OfRequestObject):
         return self.sender_of(changed)
 
     def follow(self, response: Any, tap: Tap) -> bool:
-        if tap.body is not None:
+        if tap.flight.body is not None:
             response.request = self.original
-        if not tap.headers(response.status_code, response.headers):
+        if not tap.head(response.status_code, response.headers):
             return False
         if isinstance(getattr(response, "_content", None), bytes):  # an adapter of the user's has read it
             response._content = tap.feed(response.content) + tap.flush()

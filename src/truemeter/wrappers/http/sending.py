@@ -10,9 +10,10 @@ from typing import Any
 
 from truemeter.errors import BudgetExceeded
 from truemeter.life.quiet import safely
+from truemeter.life.request import Request, Target
 from truemeter.wrappers import hooked
 from truemeter.wrappers import tap as taps
-from truemeter.wrappers.tap import Request, Route, Tap, Target
+from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.watchers import Watcher, listening
 
 
@@ -93,7 +94,7 @@ def route(sending: Sending, own: Sequence[Watcher]) -> Route | None:
     except Exception as error:  # noqa: BLE001 - logged and reported
         taps.lost(Route(sending.library, Target(sending.library, None, ""), None, watchers), error)
         return None
-    return where and taps.find(sending.library, own, *where)
+    return where and taps.find(sending.library, watchers, *where)
 
 
 def send(sending: Sending, own: Sequence[Watcher]) -> Any:
@@ -103,7 +104,8 @@ def send(sending: Sending, own: Sequence[Watcher]) -> Any:
     except BudgetExceeded as refusal:
         return sending.refuse(refusal)
     if tap is None:
-        return hooked.call(sending.send)
+        with hooked.Connecting():
+            return sending.send()
     with tap, hooked.Connecting():
         response = _sender(sending, tap)()
         if _wants_error(sending, response, tap) and _objects(sending, response, sending.read(response), tap):
@@ -142,22 +144,22 @@ def _request(sending: Sending) -> Request:
 
 
 def _sender(sending: Sending, tap: Tap) -> Callable[[], Any]:
-    if tap.body is not None:
+    if tap.flight.body is not None:
         with safely("ask a stream for its usage"):
-            return sending.with_body(tap.body)
+            return sending.with_body(tap.flight.body)
     return sending.send
 
 
 def _wants_error(sending: Sending, response: Any, tap: Tap) -> bool:
     with safely("read a response's status"):
-        return tap.may_object(sending.status(response))
+        return tap.flight.may_object(sending.status(response))
     return False
 
 
 def _objects(sending: Sending, response: Any, content: bytes, tap: Tap) -> bool:
     with safely("hand back an error's body"):
         sending.put_back(response, content)
-    return tap.objects(content)
+    return tap.objects(sending.status(response), content)
 
 
 def _follow(sending: Sending, response: Any, tap: Tap) -> Any:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from truemeter.life.request import DEFAULT_PORTS
+from truemeter.life.request import DEFAULT_PORTS, Target
 from truemeter.wrappers.hooks import Proxy
-from truemeter.wrappers.tap import Tap, Target
+from truemeter.wrappers.tap import Tap
 
 
 @lru_cache(maxsize=128)
@@ -126,7 +126,7 @@ class WatchedBody(Proxy):
         tap, unread = self._self_tap, self._self_unread
         amount = None if amount is None or amount < 0 else amount
         whole = fills and amount is None
-        while amount != 0 and (whole or len(unread) < (amount if amount and fills and tap.hider else 1)):
+        while amount != 0 and (whole or len(unread) < (amount if amount and fills and tap.flight.hider else 1)):
             try:
                 chunk = read(amount, **self._decoding(decode))
             except BaseException as error:
@@ -145,7 +145,7 @@ class WatchedBody(Proxy):
 
     def _decoding(self, asked: bool | None) -> dict[str, bool]:
         """To hide an event, the body must be decompressed. A mock's plain file takes no such option."""
-        decodes = True if self._self_tap.hider else asked
+        decodes = True if self._self_tap.flight.hider else asked
         return {} if decodes is None or not hasattr(self.__wrapped__, "stream") else {"decode_content": decodes}
 
     def _take(self, amount: int | None) -> bytes:

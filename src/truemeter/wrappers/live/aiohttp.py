@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from truemeter.errors import BudgetExceeded
+from truemeter.life.request import Target
 from truemeter.wrappers.hooks import Hook, Library, Proxy, install_only, watch_method
 from truemeter.wrappers.live.conversation import Conversation, client_watchers, conversation_of
-from truemeter.wrappers.tap import Target
 from truemeter.wrappers.watchers import Watcher
 
 

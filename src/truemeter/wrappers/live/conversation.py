@@ -21,9 +21,10 @@ from truemeter.adapter.registry import model_apis_at
 from truemeter.attempt import Outcome
 from truemeter.life import recognise
 from truemeter.life.quiet import safely
+from truemeter.life.request import Request, Target
 from truemeter.wrappers import inside
 from truemeter.wrappers import tap as taps
-from truemeter.wrappers.tap import Request, Route, Tap, Target
+from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import Watcher, listening, provider_at
 
@@ -112,7 +113,7 @@ class Conversation:
         return None
 
     def _route(self) -> Route | None:
-        return taps.find("websocket", self._own, "POST", self._target)
+        return taps.find("websocket", listening(self._own), "POST", self._target)
 
     def _queue(self, lane: str, tap: Tap | None) -> None:
         """Queue an ask before it is sent, since the answer can come before `send` returns."""
@@ -148,7 +149,7 @@ class Conversation:
             tap = self._begun(step)
         if tap and step.end != "rejected":
             if step.turn not in self._open:
-                tap.headers(200, {})
+                tap.head(200, {})
             for event in step.events:
                 tap.feed(b"data: %s\n\n" % json.dumps(event).encode())
         if step.end:

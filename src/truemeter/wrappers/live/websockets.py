@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from truemeter.life.quiet import safely
+from truemeter.life.request import Target
 from truemeter.wrappers import hooked
 from truemeter.wrappers.hooks import Hook, Library, Versions
 from truemeter.wrappers.live.conversation import Conversation, conversation_of
-from truemeter.wrappers.tap import Target
 
 _DATA_OPCODES = (0, 1, 2)  # continuation, text and binary
 

@@ -15,9 +15,10 @@ from truemeter._base.recent import Recent
 from truemeter.errors import BudgetExceeded
 from truemeter.life.quiet import safely
 from truemeter.life.recognise import Provider
+from truemeter.life.request import Target
 from truemeter.wrappers import hooked
 from truemeter.wrappers.hooks import Hook, Library
-from truemeter.wrappers.tap import Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import Watcher, listening, provider_at
 

@@ -12,8 +12,9 @@ from truemeter.adapter import Adapter
 from truemeter.adapter.registry import providers
 from truemeter.life.quiet import safely
 from truemeter.life.recognise import Provider
+from truemeter.life.request import Target
 from truemeter.wrappers.hooks import Hook, Library, Versions
-from truemeter.wrappers.tap import Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.unread.connections import provider_serving
 from truemeter.wrappers.watchers import listening, provider_at

@@ -6,10 +6,11 @@ from typing import Any
 
 from truemeter.life import recognise
 from truemeter.life.hops import past_hops
+from truemeter.life.request import Request, Target
 from truemeter.wrappers import hooked
 from truemeter.wrappers.hooks import Hook, Library
 from truemeter.wrappers.http.urllib3 import target_of
-from truemeter.wrappers.tap import Request, Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import listening, provider_at
 

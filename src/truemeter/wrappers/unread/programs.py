@@ -12,9 +12,10 @@ from typing import Any
 
 from truemeter.adapter import Agent
 from truemeter.life.hops import past_hops
+from truemeter.life.request import Target
 from truemeter.wrappers.hooks import Hook, Library
 from truemeter.wrappers.http.urllib3 import target_of
-from truemeter.wrappers.tap import Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import Watcher, listening, provider_at
 

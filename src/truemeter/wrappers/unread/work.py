@@ -7,10 +7,11 @@ from typing import Any
 from truemeter.life import recognise
 from truemeter.life.quiet import safely
 from truemeter.life.recognise import Endpoint, Provider
+from truemeter.life.request import Request, Target
 from truemeter.pricing import RateBook
 from truemeter.pricing.ceiling import ceiling_of
 from truemeter.unseen import Unseen
-from truemeter.wrappers.tap import Request, Route, Tap, Target
+from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.watchers import Watcher
 
 USE_A_HOOKED_LIBRARY = "send it with the provider's SDK, or with httpx, requests or aiohttp"
