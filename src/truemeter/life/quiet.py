@@ -28,35 +28,27 @@ def safely(doing: str) -> Iterator[None]:
         log.exception("truemeter could not %s", doing)
 
 
-class QuietMeter:
+class QuietMeter(StreamMeter):
     def __init__(self, provider: object, **options: Unpack[Options]) -> None:
+        super().__init__(provider=provider, **options)
         self._provider, self._options = provider, options
-        self._meter = StreamMeter(provider=provider, **options)
         self._failure: Exception | None = None
 
     @property
-    def closed(self) -> bool:
-        return self._meter.closed
-
-    @property
-    def failed(self) -> bool:
-        return self._meter.failed
-
-    @property
     def was_overloaded(self) -> bool:
-        return self._failure is None and self._meter.was_overloaded
+        return self._failure is None and super().was_overloaded
 
     def feed(self, event: object) -> None:
         if self._failure is None:
             try:
-                self._meter.feed(event)
+                super().feed(event)
             except Exception as error:
                 log.exception("truemeter stopped metering a stream")
                 self._failure = error
 
     def record(self) -> UsageRecord:
         try:
-            usage = self._meter.record()
+            usage = super().record()
         except Exception as error:
             log.exception("truemeter could not read a stream")
             return _failed(_nothing(self._provider, self._options), error)

@@ -7,7 +7,7 @@ from typing import Any
 from truemeter.errors import BudgetExceeded
 from truemeter.life.request import Target
 from truemeter.wrappers.hooks import Hook, Library, Proxy, install_only, watch_method
-from truemeter.wrappers.live.conversation import Conversation, client_watchers, conversation_of
+from truemeter.wrappers.live.conversation import Conversation, conversation_of, opening_for
 from truemeter.wrappers.watchers import Watcher
 
 
@@ -40,11 +40,8 @@ def _of(socket: Any) -> Conversation | None:
 async def _connect(
     connect: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any
 ) -> Any:
-    token = client_watchers.set(own or client_watchers.get())
-    try:
+    with opening_for(own):
         conversation = _of(socket := await connect(*args, **options))
-    finally:
-        client_watchers.reset(token)
     try:
         if conversation:
             conversation.use()

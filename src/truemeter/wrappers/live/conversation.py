@@ -9,7 +9,8 @@ A turn belongs to the blocks from which its ask or input was sent, or else to th
 import json
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 from urllib.parse import parse_qs
@@ -28,17 +29,26 @@ from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import Watcher, listening, provider_at
 
-client_watchers: ContextVar[Sequence[Watcher]] = ContextVar("truemeter.client_watchers", default=())
-"""The watchers of the client that is opening a socket."""
+_client_watchers: ContextVar[Sequence[Watcher]] = ContextVar("truemeter.client_watchers", default=())
 
 _UNREAD = "no adapter reads what is billed on this WebSocket"
+
+
+@contextmanager
+def opening_for(watchers: Sequence[Watcher]) -> Iterator[None]:
+    """Give a client's watchers to the socket that is opened in this block. With none, an enclosing client's stay."""
+    token = _client_watchers.set(watchers or _client_watchers.get())
+    try:
+        yield
+    finally:
+        _client_watchers.reset(token)
 
 
 def conversation_of(socket: Any, find: Callable[[Any], tuple[Target, str]]) -> "Conversation | None":
     """That of a library's socket, which may be older than the hooks. `find` gives its target and its URL's query."""
     if "_truemeter" not in vars(socket):
         with safely("follow a WebSocket"):
-            vars(socket).setdefault("_truemeter", Conversation(*find(socket), client_watchers.get()))
+            vars(socket).setdefault("_truemeter", Conversation(*find(socket), _client_watchers.get()))
     found: Conversation | None = vars(socket).setdefault("_truemeter", None)
     return found
 

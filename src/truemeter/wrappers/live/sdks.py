@@ -1,12 +1,12 @@
 """Gives a socket the watchers of the SDK client that opens it. `watch` keeps those on the client's HTTP client."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from truemeter.wrappers.hooks import Hook, Library
 from truemeter.wrappers.http.httpx import watchers_of
-from truemeter.wrappers.live.conversation import client_watchers
+from truemeter.wrappers.live.conversation import opening_for
 from truemeter.wrappers.watchers import Watcher
 
 _OPENAI = {
@@ -22,27 +22,18 @@ _OPENAI = {
 """By module under `openai.resources`, how the names of its connection managers start."""
 
 
-@contextmanager
-def _opening_for(watchers: Sequence[Watcher]) -> Iterator[None]:
-    token = client_watchers.set(watchers)
-    try:
-        yield
-    finally:
-        client_watchers.reset(token)
-
-
 def _of_manager(manager: object) -> Sequence[Watcher]:
     client = next((value for name, value in vars(manager).items() if name.endswith("__client")), None)
     return watchers_of(getattr(client, "_client", None))
 
 
 def _openai(connect: Callable[..., Any], _: object, manager: object, /, *args: Any, **options: Any) -> Any:
-    with _opening_for(_of_manager(manager)):
+    with opening_for(_of_manager(manager)):
         return connect(*args, **options)
 
 
 async def _async_openai(connect: Callable[..., Any], _: object, manager: object, /, *args: Any, **options: Any) -> Any:
-    with _opening_for(_of_manager(manager)):
+    with opening_for(_of_manager(manager)):
         return await connect(*args, **options)
 
 
@@ -54,7 +45,7 @@ def _google(connect: Callable[..., Any], _: object, live: Any, /, *args: Any, **
 @asynccontextmanager
 async def _entered(connecting: Any, watchers: Sequence[Watcher]) -> AsyncIterator[Any]:
     async with AsyncExitStack() as stack:
-        with _opening_for(watchers):
+        with opening_for(watchers):
             session = await stack.enter_async_context(connecting)
         yield session
 

@@ -10,7 +10,7 @@ from truemeter.life.recognise import Endpoint, Provider
 from truemeter.life.request import Request, Target
 from truemeter.pricing import RateBook
 from truemeter.pricing.ceiling import ceiling_of
-from truemeter.unseen import Unseen
+from truemeter.unseen import Unseen, stating_its_cost
 from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.watchers import Watcher
 
@@ -25,7 +25,7 @@ def tap_for(
     cost = recognise.stated_cost(target.address + target.path, *(each.costs for each in watchers))
     if not watchers or cost == 0:
         return None
-    stating = f'state its cost, or 0 if it is free: tm.tally(costs={{"{target.where}": "0.10"}})'
+    stating = stating_its_cost(target.where)
     unseen = Unseen(target.where, why, f"{mend}. Or {stating}" if mend else stating)
     endpoint = Endpoint("unreadable", target, provider.adapter if provider else None, stated_cost=cost, unseen=unseen)
     return Tap(Route("unread", target, provider, watchers), endpoint, Request({}, None), may_change=False)
