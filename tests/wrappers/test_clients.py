@@ -106,6 +106,15 @@ def test_a_plain_client_with_an_unknown_base_url_needs_a_provider(server):
         tm.watch(client, print)
 
 
+def test_a_copy_that_is_pointed_at_an_unknown_host_is_priced_at_the_clients_rates(attempts):
+    answer = CHAT | {"usage": {"prompt_tokens": 1_000, "completion_tokens": 50}}
+    http = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=answer)))
+    rates = tm.RateCard(input=2, output=2)
+    client = tm.watch(openai.OpenAI(api_key="dummy", http_client=http), attempts.append, rates=rates)
+    client.with_options(base_url="http://127.0.0.1:9/v1").chat.completions.create(model="m", messages=[])
+    assert [(each.provider, str(each.bill.total)) for each in attempts] == [("openai-compatible", "0.0021")]
+
+
 def test_a_copy_that_is_pointed_at_another_provider_is_booked_to_that_one(server, attempts):
     http = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=CHAT)))
     client = tm.watch(openai_client(server, http_client=http), attempts.append, provider="vllm")
