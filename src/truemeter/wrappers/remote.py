@@ -86,7 +86,7 @@ class Parent:
         """The tally to send to a worker, and the loan, which the caller keeps until the worker is done."""
         self._loans[name := new_id()] = loan = _Loan(watcher, block)
         hosts = {
-            host: (getattr(each.adapter, "name", None), each.region, getattr(each.via, "name", None))
+            host: _Named(getattr(each.adapter, "name", None), each.region, getattr(each.via, "name", None))
             for host, each in watcher.hosts.items()
         }
         # The rates are pickled here, since a failure in the pool's own pickling would fail the job.
@@ -155,14 +155,21 @@ def _in_the_background(work: Callable[[], None]) -> None:
         threading.Thread(target=work, name="truemeter-workers", daemon=True).start()
 
 
+class _Named(NamedTuple):
+    """A `Provider` by its names, since adapters cannot be pickled."""
+
+    adapter: str | None
+    region: str | None
+    via: str | None
+
+
 class Borrowed(NamedTuple):
     """A parent's tally, in the form in which it is pickled."""
 
     address: Any
     key: bytes
     name: str
-    hosts: dict[tuple[str, int | None], tuple[str | None, str | None, str | None]]
-    """The names of each host's provider, region and layer."""
+    hosts: dict[tuple[str, int | None], _Named]
     rates: bytes
     include_usage: bool
     costs: Costs

@@ -85,7 +85,7 @@ def by_day(entries: Iterable[Entry], provider: str, delay: timedelta, *, priorit
         has_cost = settled is not None and (priority_cost or usage.service_tier != "priority")
         is_late = (entry.occurred_at + delay).date() > today
         for cell, value in _figures(entry):
-            if cell[0] == "tokens" or has_cost:
+            if cell.measure == "tokens" or has_cost:
                 for sums in (day.figures, day.late) if is_late else (day.figures,):
                     sums[cell] = EXACT.add(sums[cell], value)
     # An attempt that names no provider could belong to any. Its amount counts only if the window has just this one.
@@ -110,9 +110,9 @@ def _figures(entry: Entry) -> Iterator[tuple[Cell, int | Decimal]]:
         )
         for token_class, count in zip(CLASSES, tokens, strict=True):
             if count:
-                yield ("tokens", model_key(model or entry.model), token_class), count
+                yield Cell("tokens", model_key(model or entry.model), token_class), count
     for line in entry.bill.lines:
         meter = line.meter.partition(".")[0]
         meter = _METERS.get(meter, meter)
         if line.amount:
-            yield ("money", model_key(line.model or entry.model), meter if meter in CLASSES else FEES), line.amount
+            yield Cell("money", model_key(line.model or entry.model), meter if meter in CLASSES else FEES), line.amount

@@ -104,7 +104,7 @@ class _Comparison:
         sizes = [abs(each.difference) for each in found if each.difference is not None]
         requests = sum(self.booked[day].requests for day in self.days)
         incomplete = sum(self.booked[day].incomplete for day in self.days)
-        tokens = (n for day in self.days for cell, n in self.booked[day].figures.items() if cell[0] == "tokens")
+        tokens = (n for day in self.days for cell, n in self.booked[day].figures.items() if cell.measure == "tokens")
         return Reconciliation(
             provider=self.provider,
             start=self.days[0],
@@ -129,7 +129,7 @@ class _Comparison:
         )
 
     def _day(self, day: date) -> list[Mismatch]:
-        tokens = {key: pair for key, pair in self.tokens.cells(day).items() if key[0] not in self.uncounted}
+        tokens = {key: pair for key, pair in self.tokens.cells(day).items() if key.model not in self.uncounted}
         money = self.money.cells(day)
         self._use_credit(tokens, money)
         models = sorted({model for model, _ in (*tokens, *money)})

@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from truemeter._base.values import Json, quoted
 from truemeter.errors import InvalidInput, LimitExceeded
 from truemeter.ledger.reconcile.notation import Kind, Locale, Notation
-from truemeter.ledger.reconcile.pages import DAY, ENDS, MAX_PAGES, STARTS, Page
+from truemeter.ledger.reconcile.pages import DAY, ENDS, MAX_PAGES, STARTS, Page, Span
 from truemeter.ledger.reconcile.rows import AMOUNT_COLUMNS, PLAIN_COLUMNS, is_count, report_of
 from truemeter.limits import MAX_NAMES
 
@@ -65,7 +65,7 @@ class _Table:
         if end is None:
             row["time_of_day"] = start.time()  # it tells hourly rows apart
             start = start.replace(hour=0, minute=0, second=0, microsecond=0)
-        span = start, end or start + DAY
+        span = Span(start, end or start + DAY)
         is_used = any([row[name] for name in self._signs_of_use])  # noqa: C419 - quicker for a few items
         if cost := row.get("cost"):
             self._has_cost = True

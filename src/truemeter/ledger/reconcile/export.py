@@ -132,7 +132,7 @@ def _join(export: Export, measure: Measure, report: Report, pages: list[Page]) -
     counts_repeats = measure == "money" or "money" not in _measures(pages[0], report)
     for page in pages:
         for span, bucket in page.buckets[report].items():
-            if all(cell[0] != measure for cell in bucket.sums):
+            if all(cell.measure != measure for cell in bucket.sums):
                 continue
             if span in joined:
                 joined[span], repeats = _merged(span, joined[span], bucket, measure, report)
@@ -141,13 +141,13 @@ def _join(export: Export, measure: Measure, report: Report, pages: list[Page]) -
                 joined[span] = bucket
     spans = sorted(joined)
     for first, second in pairwise(spans):
-        if second[0] < first[1]:
+        if second.start < first.end:
             raise overlap(second, "in buckets of different widths")
     for span in spans:
-        export.figures[span[0].date()] += (
+        export.figures[span.start.date()] += (
             Figure(*cell, total.value, total.rows, total.zero_rows)
             for cell, total in joined[span].sums.items()
-            if cell[0] == measure
+            if cell.measure == measure
         )
 
 
@@ -170,11 +170,11 @@ def _merged(span: Span, earlier: Bucket, later: Bucket, measure: Measure, report
 
 
 def _measures(page: Page, report: Report) -> set[Measure]:
-    return {cell[0] for bucket in page.buckets[report].values() for cell in bucket.sums}
+    return {cell.measure for bucket in page.buckets[report].values() for cell in bucket.sums}
 
 
 def _values(bucket: Bucket, measure: Measure) -> dict[Cell, Decimal]:
-    return {cell: total.value for cell, total in bucket.sums.items() if total.value and cell[0] == measure}
+    return {cell: total.value for cell, total in bucket.sums.items() if total.value and cell.measure == measure}
 
 
 def _is_cut_short(pages: list[Page]) -> bool:
@@ -194,7 +194,7 @@ def _covered(pages: list[Page]) -> set[date]:
     # of time, so they cover nothing until their last page is there.
     flat = [page for page in pages if page.is_flat]
     for group in (flat, *([page] for page in pages if not page.lists_quiet_days and not page.is_flat)):
-        dates = [span[0].date() for page in group for span in page.spans]
+        dates = [span.start.date() for page in group for span in page.spans]
         if dates and not all(page.has_more for page in group):
             first = min(dates)
             days |= {first + timedelta(n) for n in range(min((max(dates) - first).days + 1, 40_000))}

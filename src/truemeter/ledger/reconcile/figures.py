@@ -15,8 +15,12 @@ ALL = "(all)"
 """Stands for the model or the token class where a report is not grouped by it."""
 Measure = Literal["tokens", "money", "quantity"]
 """`quantity` is the tokens that a cost report states. They are compared only if there is no usage report."""
-Cell = tuple[Measure, str, str]
-"""A measure, a model and a token class."""
+
+
+class Cell(NamedTuple):
+    measure: Measure
+    model: str
+    token_class: str
 
 
 class Figure(NamedTuple):

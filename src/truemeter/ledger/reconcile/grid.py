@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 from truemeter._base.money import ZERO
 from truemeter.ledger.reconcile import delay
@@ -11,9 +12,12 @@ from truemeter.ledger.reconcile.booked import Day
 from truemeter.ledger.reconcile.export import Export
 from truemeter.ledger.reconcile.figures import ALL, FEES, SET_ASIDE, Measure
 
-Key = tuple[str, str]
-"""A model and a token class."""
 _HALF_CENT = Decimal("0.005")
+
+
+class Key(NamedTuple):
+    model: str
+    token_class: str
 
 
 @dataclass
@@ -102,13 +106,13 @@ class Grid:
         if day not in self._cells:
             pairs = self._cells[day] = defaultdict(lambda: Pair(slack=self._slack))
             for cell, value in self._booked[day].figures.items():
-                if cell[0] == self._own:
-                    pair = pairs[self._key(*cell[1:])]
+                if cell.measure == self._own:
+                    pair = pairs[self._key(cell.model, cell.token_class)]
                     pair.ours += value * self._factor
                     pair.late += self._booked[day].late[cell] * self._factor
         return self._cells[day]
 
     def _key(self, model: str, token_class: str) -> Key:
         if token_class == FEES and self._lists_fees:
-            return ALL, FEES
-        return model if self.by_model else ALL, token_class if self.has_classes(model) else ALL
+            return Key(ALL, FEES)
+        return Key(model if self.by_model else ALL, token_class if self.has_classes(model) else ALL)

@@ -90,7 +90,7 @@ def _add_bucket(page: Page, span: Span, results: object) -> None:
         groups = {dimensions_of(row | {"cost_type": None, "token_type": None}) for row in rows}
         if _TOP_GROUPS in (len(rows), len(groups)):
             raise InvalidInput(
-                f"the bucket from {span[0]:%Y-%m-%d %H:%M} has {_TOP_GROUPS} groups, and this report drops any "
+                f"the bucket from {span.start:%Y-%m-%d %H:%M} has {_TOP_GROUPS} groups, and this report drops any "
                 "beyond that: download it grouped by fewer dimensions"
             )
     for row in rows:
@@ -103,7 +103,7 @@ def _span(item: Json) -> Span:
     start, end = (to_time(int(at) if isinstance(at, Decimal) and 0 < at.adjusted() < 13 else at) for at in times)
     if start is None or end is None:
         raise InvalidInput("a row has no valid start and end: download the report with a bucket width of 1d or less")
-    return start, end
+    return Span(start, end)
 
 
 def _report(row: Json) -> Report:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from typing import NamedTuple
 
 from truemeter._base.money import EXACT, ZERO
 from truemeter._base.values import Json, text
 from truemeter.errors import InvalidInput, LimitExceeded
 from truemeter.ledger.reconcile.figures import CLASSES, Cell
 from truemeter.ledger.reconcile.rows import AMOUNT_COLUMNS, Report, Values, is_count
-
-Span = tuple[datetime, datetime]
 
 STARTS = ("start_time", "start_time_iso", "usage_date_utc", "date", "starting_at")
 ENDS = ("end_time", "end_time_iso", "ending_at")
@@ -23,6 +22,11 @@ MAX_PAGES = 100_000
 """Of JSON pages, or of CSV headers, in one file."""
 _CENT = Decimal("0.01")
 _NOT_DIMENSIONS = {*STARTS, *ENDS, *AMOUNT_COLUMNS, "", "currency", "amount_currency", "object"}
+
+
+class Span(NamedTuple):
+    start: datetime
+    end: datetime
 
 
 @dataclass(slots=True)
@@ -79,9 +83,12 @@ class Page:
         """Note that the page holds this span of time, even if it has no row for it."""
         if span in self.spans:
             return
-        if not timedelta(0) < span[1] - span[0] <= DAY or span[0].date() != (span[1] - timedelta.resolution).date():
+        if (
+            not timedelta(0) < span.end - span.start <= DAY
+            or span.start.date() != (span.end - timedelta.resolution).date()
+        ):
             raise InvalidInput(
-                f"the figures from {span[0]:%Y-%m-%d %H:%M} are not within one UTC day: "
+                f"the figures from {span.start:%Y-%m-%d %H:%M} are not within one UTC day: "
                 "download the report with a bucket width of 1d or less"
             )
         self.spans.add(span)
@@ -120,9 +127,9 @@ class Page:
             total.value = EXACT.add(total.value, value)
             total.rows += 1
             total.zero_rows += not value
-            if cell[0] == "money":
+            if cell.measure == "money":
                 self.in_cents = self.in_cents and not EXACT.remainder(value, _CENT)
-                self.lacks_quantities |= len(values) == 1 and cell[2] in CLASSES and bool(value)
+                self.lacks_quantities |= len(values) == 1 and cell.token_class in CLASSES and bool(value)
 
 
 def dimensions_of(row: Json) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -132,7 +139,7 @@ def dimensions_of(row: Json) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def overlap(span: Span, how: str) -> InvalidInput:
-    return InvalidInput(f"the files hold {span[0]:%Y-%m-%d %H:%M} {how}: keep only the latest download of it")
+    return InvalidInput(f"the files hold {span.start:%Y-%m-%d %H:%M} {how}: keep only the latest download of it")
 
 
 @lru_cache(maxsize=1024)

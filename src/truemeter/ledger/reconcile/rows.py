@@ -59,7 +59,7 @@ def is_count(name: str) -> bool:
 
 
 def _plain(row: Json) -> Values:
-    money: Values = [] if row.get("cost") is None else [(("money", _model(row), ALL), _amount(row, "cost"))]
+    money: Values = [] if row.get("cost") is None else [(Cell("money", _model(row), ALL), _amount(row, "cost"))]
     return _tokens(row, _PLAIN_COUNTS) + money
 
 
@@ -76,7 +76,7 @@ def _openai_usage(row: Json) -> Values:
     if read + write > total:  # OpenAI's input includes its reads and writes
         raise InvalidInput(f"{read} cached and {write} written tokens do not fit in an input of {total}")
     counts = zip(CLASSES, (total - read - write, read, write, output), strict=True)
-    return [(("tokens", model, token_class), count) for token_class, count in counts]
+    return [(Cell("tokens", model, token_class), count) for token_class, count in counts]
 
 
 def _openai_cost(row: Json) -> Values:
@@ -84,9 +84,9 @@ def _openai_cost(row: Json) -> Values:
     model, token_class = _charged_for(item, text(row.get("model")), text(row.get("token_type")))
     if token_class == FEES:
         return _fee(item, amount)
-    values: Values = [(("money", model, token_class), amount)]
+    values: Values = [(Cell("money", model, token_class), amount)]
     if (per := _TOKENS_PER_UNIT.get(str(row.get("quantity_unit")))) and row.get("quantity") is not None:
-        values.append((("quantity", model, token_class), round(EXACT.multiply(_amount(row, "quantity"), per))))
+        values.append((Cell("quantity", model, token_class), round(EXACT.multiply(_amount(row, "quantity"), per))))
     return values
 
 
@@ -124,7 +124,7 @@ def _anthropic_cost(row: Json) -> Values:
     token_class = _token_class(token_type or "")
     if token_class is None and kind is not None and not kind.lower().startswith("token"):
         return _fee(kind, amount)
-    return [(("money", _model(row), token_class or ALL), amount)]
+    return [(Cell("money", _model(row), token_class or ALL), amount)]
 
 
 def _no_tokens(_: Json) -> Values:
@@ -185,7 +185,7 @@ def _token_class(token_type: str) -> str | None:
 
 def _fee(item: str | None, amount: Decimal) -> Values:
     is_set_aside = amount < 0 or re.search(r"\b(credits?|tax(es)?|vat)\b", (item or "").lower())
-    return [(("money", ALL, SET_ASIDE if is_set_aside else FEES), amount)]
+    return [(Cell("money", ALL, SET_ASIDE if is_set_aside else FEES), amount)]
 
 
 def _model(row: Json) -> str:
@@ -194,7 +194,7 @@ def _model(row: Json) -> str:
 
 def _tokens(row: Json, counts: dict[str, str]) -> Values:
     model = _model(row)
-    return [(("tokens", model, counts[name]), _count(row, name)) for name in counts if row.get(name) is not None]
+    return [(Cell("tokens", model, counts[name]), _count(row, name)) for name in counts if row.get(name) is not None]
 
 
 def _count(row: Json, name: str) -> int:

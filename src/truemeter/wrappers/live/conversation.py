@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from truemeter._base.recent import Recent
@@ -51,6 +51,12 @@ def conversation_of(socket: Any, find: Callable[[Any], tuple[Target, str]]) -> "
             vars(socket).setdefault("_truemeter", Conversation(*find(socket), _client_watchers.get()))
     found: Conversation | None = vars(socket).setdefault("_truemeter", None)
     return found
+
+
+class _Asking(NamedTuple):
+    lane: str
+    route: Route | None
+    request: Request
 
 
 class Conversation:
@@ -93,19 +99,17 @@ class Conversation:
 
     def send(self, message: object, send: Callable[[], Any]) -> Any:
         """Send a message, unless a budget stops it."""
-        if found := self._asking(message):
-            lane, route, request = found
-            self._queue(lane, route and taps.start(route, request, may_change=False))
+        if ask := self._asking(message):
+            self._queue(ask.lane, ask.route and taps.start(ask.route, ask.request, may_change=False))
         return send()
 
     async def asend(self, message: object, send: Callable[[], Any]) -> Any:
-        if found := self._asking(message):
-            lane, route, request = found
-            self._queue(lane, route and await taps.astart(route, request, may_change=False))
+        if ask := self._asking(message):
+            self._queue(ask.lane, ask.route and await taps.astart(ask.route, ask.request, may_change=False))
         return await send()
 
-    def _asking(self, message: object) -> tuple[str, Route | None, Request] | None:
-        """The lane, route and request of a message that asks for a turn. Other input is admitted here."""
+    def _asking(self, message: object) -> _Asking | None:
+        """None unless the message asks for a turn. Other input is admitted here."""
         self.use()
         ask: Ask | None = None
         if self._turns and not self._is_closed:
@@ -115,7 +119,7 @@ class Conversation:
             return None
         self._speaker = self._user
         if ask.lane is not None:
-            return ask.lane, self._route(), Request({}, None, ask.request)
+            return _Asking(ask.lane, self._route(), Request({}, None, ask.request))
         if (watchers := listening(self._own)) != self._admitted:
             if route := self._route():
                 taps.check(route, Request({}, None, ask.request))
