@@ -18,6 +18,7 @@ from truemeter.errors import InvalidInput
 from truemeter.hop import require_extra, variables
 from truemeter.hop.upstream import Upstream
 from truemeter.life.hops import HOST, new_token
+from truemeter.life.quiet import warn_once
 from truemeter.wrappers import inside
 from truemeter.wrappers.watchers import listening, tallies
 
@@ -73,7 +74,7 @@ class LocalHop:
             try:
                 changed[name] = self.add(changed, url)
             except InvalidInput as error:
-                variables.warn_once(f"{name} is left as it is, and calls to it are not counted: {error}")
+                warn_once(f"{name} is left as it is, and calls to it are not counted: {error}")
         return changed
 
     def add(self, env: Mapping[str, str], url: str) -> str:

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 
-from truemeter.life.quiet import log
+from truemeter.life.quiet import warn_once
 
 HOP = "TRUEMETER_HOP"
 """Set for a program that is pointed at a hop. Each base URL that goes through the hop starts with its value."""
@@ -53,11 +52,6 @@ def _assignments(file: Path) -> list[tuple[str, str]]:
         return _ASSIGNMENT.findall(file.read_text("utf-8-sig", "replace")) if file.is_file() else []
     except OSError:
         return []  # the program cannot read it either
-
-
-@cache
-def warn_once(warning: str) -> None:
-    log.warning("%s", warning)
 
 
 def without_proxy_for(host: str, env: Mapping[str, str]) -> dict[str, str]:

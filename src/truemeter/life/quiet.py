@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Unpack
 
 from truemeter._base.jsontext import parse_json
@@ -26,6 +27,11 @@ def safely(doing: str) -> Iterator[None]:
         yield
     except Exception:
         log.exception("truemeter could not %s", doing)
+
+
+@lru_cache(maxsize=1024)
+def warn_once(warning: str) -> None:
+    log.warning("%s", warning)
 
 
 class QuietMeter(StreamMeter):

@@ -42,7 +42,7 @@ def behind(error: BaseException, groups: tuple[BaseException, ...] = ()) -> Budg
     Code that catches `BudgetExceeded` by name has dealt with it, so whatever that code raises is another error.
     `groups` are those being searched already: a member that is raised again has its own group as its context.
     """
-    for link in _chain(error):
+    for link in chain_of(error):
         if link in groups or (link is not error and _caught_by_name(link)):
             break
         if isinstance(link, BudgetExceeded):
@@ -74,7 +74,7 @@ def unwrapped(error: Exception) -> BudgetExceeded | None:
     return both
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def chain_of(error: BaseException | None) -> Iterator[BaseException]:
     """The error, then the one that it was raised from, and so on."""
     seen = set()
     while error is not None and id(error) not in seen:

@@ -12,7 +12,6 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any, final
 
 import anyio
@@ -44,7 +43,7 @@ from truemeter.integrations.litellm._ticket import CallTicket
 from truemeter.ledger import Ledger, LedgerUnavailable
 from truemeter.life.admission import Cap, CapKind
 from truemeter.life.flight import Labels
-from truemeter.life.quiet import log
+from truemeter.life.quiet import warn_once
 from truemeter.life.recognise import Endpoint, Provider, recognise
 from truemeter.life.request import Request
 from truemeter.pricing import RateBook, RateCard
@@ -261,7 +260,7 @@ def _follow(task: Task, ticket: CallTicket, call_id: object, logging: object) ->
     if logging is not None:
         ticket.abandon_with(logging)
     if advice := _how_to_price(ticket):
-        _warn_once(advice)
+        warn_once(advice)
 
 
 def _attempt_of(kwargs: Json, call_type: Any) -> CallTicket | None:
@@ -276,11 +275,6 @@ def _how_to_price(ticket: CallTicket) -> str | None:
         return None
     where = endpoint.where
     return f"truemeter cannot read what {where} costs. State it, or 0 if it is free: TRUEMETER_COSTS={where}=0.10"
-
-
-@lru_cache(maxsize=1024)
-def _warn_once(message: str) -> None:
-    log.warning(message)
 
 
 def _client_left(kwargs: Json) -> bool:

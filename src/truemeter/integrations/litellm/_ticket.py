@@ -2,12 +2,13 @@
 
 import json
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
 from truemeter import findings
 from truemeter._base.values import Json, view
+from truemeter._normalize.build import with_findings
 from truemeter._normalize.response import normalize
 from truemeter._stream.meter import Options
 from truemeter.attempt import Outcome
@@ -17,6 +18,7 @@ from truemeter.life.quiet import QuietMeter, log
 from truemeter.life.request import Headers
 from truemeter.life.response import Ended
 from truemeter.pricing import RateBook
+from truemeter.wrappers.refusals import chain_of
 
 _JSON = {"content-type": "application/json"}
 _SPILLED_OVER = "llm_provider-x-ms-is-spilled-over"
@@ -122,9 +124,8 @@ class CallTicket(Ticket):
         meter = QuietMeter(endpoint.reader, model=endpoint.model, region=endpoint.region)
         for event in events:
             meter.feed(event)
-        usage = meter.record()
         gap = findings.EARLIER_CALLS_MISSING("LiteLLM logs only some of a session's events")
-        return self.flight.completed(Ended("completed", usage.model_copy(update={"findings": (*usage.findings, gap)})))
+        return self.flight.completed(Ended("completed", with_findings(meter.record(), gap)))
 
     def failed(self, error: BaseException, *, had_begun: bool = False) -> Ended:
         """LiteLLM calls a dropped connection a 500, which would pass for unbilled, so the HTTP library's error decides.
@@ -132,7 +133,7 @@ class CallTicket(Ticket):
         Args:
             had_begun: The provider may have answered already, as when LiteLLM has returned a stream.
         """
-        for cause in _causes(error):
+        for cause in chain_of(error):
             kinds = {kind.__name__ for kind in type(cause).__mro__}
             if kinds.isdisjoint(("HTTPStatusError", "TransportError")):
                 continue
@@ -156,11 +157,3 @@ class CallTicket(Ticket):
         if str(getattr(error, "detail", "")).startswith("Upstream passthrough request failed"):
             return self.unanswered(error, vars(error)["status_code"])
         return self.failed(error, had_begun=True)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(20):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__
