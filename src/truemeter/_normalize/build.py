@@ -10,6 +10,7 @@ from truemeter._base.values import ORDINARY, Json, lowered, quoted, text, to_tim
 from truemeter._normalize import parts
 from truemeter._normalize.options import Given
 from truemeter._normalize.recognize import Recognized
+from truemeter._normalize.replayed import free_if_replayed
 from truemeter._normalize.rules import assumed_cache, settle
 from truemeter.adapter import Reading, Serves, StreamedCall, registry
 from truemeter.errors import UnknownProvider
@@ -61,7 +62,8 @@ def record_of(call: Recognized, kind: str = "message") -> UsageRecord:
         fields["reported_cost"] = call.cost
     if (other_model := call.named_model if stated.via else stated.model) and other_model != call.model:
         fields["other_model"] = other_model
-    return assemble(UsageRecord, fields)
+    record = assemble(UsageRecord, fields)
+    return free_if_replayed(record) if found else record
 
 
 def _why_missing(body: Json) -> str:

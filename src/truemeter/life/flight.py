@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from truemeter import findings, jobs, unseen
 from truemeter._base.money import ZERO
@@ -19,7 +19,7 @@ from truemeter.attempt import UNBILLED, Attempt, Outcome, new_id
 from truemeter.life import include_usage
 from truemeter.life.completion import with_request
 from truemeter.life.history import Chain, History, Sizes
-from truemeter.life.quiet import bill_of, log
+from truemeter.life.quiet import bill_of, safely
 from truemeter.life.recognise import Endpoint
 from truemeter.life.request import Headers, Request
 from truemeter.life.response import Ended, Response
@@ -35,7 +35,9 @@ _USUAL_ANSWER_TOKENS = 1_000
 
 
 class Labels(NamedTuple):
-    task_id: str
+    """Whose an attempt is. With no `task_id`, it is a task of its own."""
+
+    task_id: str | None = None
     tenant: str | None = None
     application: str | None = None
 
@@ -190,6 +192,15 @@ class Flight:
             self.hider = include_usage.Hider()
         return status < 300 and self.endpoint.reader is not None
 
+    def head_in(self, error: BaseException | Outcome) -> None:
+        """Take the head from the error of a client that is set to `raise_for_status`. Any other error has none."""
+        # aiohttp gives the status 400, with a cause, to a response that it cannot parse. That one may have been billed.
+        if isinstance(error, Exception) and error.__cause__ is None:
+            status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+            if isinstance(status, int) and status >= 300:
+                headers: Any = getattr(error, "headers", None)
+                self.head(status, headers if hasattr(headers, "get") else {})
+
     def feed(self, chunk: bytes) -> bytes:
         """Take a decompressed chunk of the body, and return what the caller is to see. That can be nothing."""
         self.response.feed(chunk)
@@ -231,7 +242,7 @@ class Flight:
         fields = {
             "schema_version": 1,
             "attempt_id": (usage and usage.findings and jobs.job_id(usage)) or self.id,
-            "task_id": labels.task_id,
+            "task_id": labels.task_id or self.id,
             "provider": usage.provider if usage else self.provider,
             "outcome": ended.outcome,
             "usage": usage,
@@ -256,29 +267,24 @@ class Flight:
         bill = bill_of(usage, rates)
         if self._history and self._chain is not None:
             self._history.extend_chain(self._chain, usage)
-        if bill.high is not None or self.endpoint.kind != "billed" or not self.endpoint.is_named:
-            return bill
-        try:
-            return bounded(bill, usage, self.ceiling(rates))
-        except Exception:  # noqa: BLE001 - logged; the attempt must still be reported, with no top
-            log.exception("truemeter could not bound a call")
-            return bill
+        if bill.high is None and self.endpoint.kind == "billed" and self.endpoint.is_named:
+            with safely("bound a call"):  # the attempt must still be reported, with no top
+                return bounded(bill, usage, self.ceiling(rates))
+        return bill
 
 
 def counted_at(usage: UsageRecord, bill: Bill, rates: Rates, claim: Claim | None = None) -> Decimal | None:
     """What an ended call uses up of a budget: its `high`, or else a guess. None where nothing allows a guess."""
     if bill.high is not None:
         return bill.high
-    try:
+    with safely("guess what a call cost"):  # the attempt must still be counted
         guesses = [guess(usage, bill, rates)]
         if claim and (usage.status != "complete" or jobs.is_open(usage) or guesses == [None]):
             ceiling = claim.ceiling(rates)
             # No stream to an unknown host is asked for its usage, so ordinary calls there would each count a ceiling.
             guesses.append(None if ceiling.unpriced else ceiling.amount if claim.is_named else claim.usual_cost(rates))
-    except Exception:  # noqa: BLE001 - logged; the attempt must still be counted
-        log.exception("truemeter could not guess what a call cost")
-        return None
-    return max((max(each, bill.low) for each in guesses if each is not None), default=None)
+        return max((max(each, bill.low) for each in guesses if each is not None), default=None)
+    return None
 
 
 def _asking(endpoint: Endpoint, request: Request, ask: bool | None) -> bytes | None:

@@ -1,6 +1,9 @@
 """Metering and pricing that never raise at a response. A fault is logged, and leaves the cost unknown."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Unpack
 
 from truemeter._base.jsontext import parse_json
@@ -17,35 +20,41 @@ from truemeter.record import UsageRecord
 log = logging.getLogger("truemeter")
 
 
-class QuietMeter:
+@contextmanager
+def safely(doing: str) -> Iterator[None]:
+    """Log a failure of our own code, and go on after the block."""
+    try:
+        yield
+    except Exception:
+        log.exception("truemeter could not %s", doing)
+
+
+@lru_cache(maxsize=1024)
+def warn_once(warning: str) -> None:
+    log.warning("%s", warning)
+
+
+class QuietMeter(StreamMeter):
     def __init__(self, provider: object, **options: Unpack[Options]) -> None:
+        super().__init__(provider=provider, **options)
         self._provider, self._options = provider, options
-        self._meter = StreamMeter(provider=provider, **options)
         self._failure: Exception | None = None
 
     @property
-    def closed(self) -> bool:
-        return self._meter.closed
-
-    @property
-    def failed(self) -> bool:
-        return self._meter.failed
-
-    @property
     def was_overloaded(self) -> bool:
-        return self._failure is None and self._meter.was_overloaded
+        return self._failure is None and super().was_overloaded
 
     def feed(self, event: object) -> None:
         if self._failure is None:
             try:
-                self._meter.feed(event)
+                super().feed(event)
             except Exception as error:
                 log.exception("truemeter stopped metering a stream")
                 self._failure = error
 
     def record(self) -> UsageRecord:
         try:
-            usage = self._meter.record()
+            usage = super().record()
         except Exception as error:
             log.exception("truemeter could not read a stream")
             return _failed(_nothing(self._provider, self._options), error)
@@ -70,11 +79,10 @@ def read_body(body: bytes, provider: object, options: Options, *, whole: bool) -
 
 
 def bill_of(usage: UsageRecord, rates: RateCard | RateBook | None) -> Bill:
-    try:
+    with safely("price a call"):
         return price(usage, rates)
-    except Exception:  # the attempt must still be reported, at an unknown cost
-        log.exception("truemeter could not price a call")
-        return Bill(total=None, low=ZERO, high=None, currency="USD", lines=(), cache_savings=None, rates=RateBook())
+    # The attempt must still be reported, at an unknown cost.
+    return Bill(total=None, low=ZERO, high=None, currency="USD", lines=(), cache_savings=None, rates=RateBook())
 
 
 def _nothing(provider: object, options: Options) -> UsageRecord:

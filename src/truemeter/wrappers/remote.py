@@ -12,21 +12,23 @@ import threading
 import weakref
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from typing import Any, NamedTuple
 
+from truemeter._base.money import ZERO
 from truemeter.adapter.registry import layers, providers
 from truemeter.attempt import Attempt, new_id
-from truemeter.life.admission import Cap, Refusal
+from truemeter.life.admission import Refusal
 from truemeter.life.flight import Claim, Rates
-from truemeter.life.history import Sizes
+from truemeter.life.history import History, Sizes
+from truemeter.life.quiet import log, safely
 from truemeter.life.recognise import Costs, Provider
 from truemeter.pricing.ceiling import Ceiling
 from truemeter.wrappers import inside, reporting
-from truemeter.wrappers.hooks import log, safely
 from truemeter.wrappers.watchers import Watcher
 
 
@@ -34,20 +36,24 @@ class _FarClaim(NamedTuple):
     """A worker's request, as its parent's budget sees it."""
 
     id: str
-    kind: object
-    sizes: Sizes
-    top: Ceiling
-    usual: Decimal
     is_named: bool
+    kind: object = None
+    sizes: Sizes = Sizes(0, 0, 0)
+    top: Ceiling | None = None
+    """None if the worker failed to work it out. The call must still be counted."""
+    usual: Decimal = ZERO
     unread_since: float | None = None
 
     @classmethod
     def of(cls, claim: Claim, rates: Rates) -> "_FarClaim":
-        top = claim.ceiling(rates)
-        plain = Ceiling(top.amount, doubts=top.doubts, currency=top.currency, unpriced=top.unpriced)
-        return cls(claim.id, claim.kind, claim.sizes, plain, claim.usual_cost(rates), claim.is_named)
+        with safely("bound a call"):
+            top = replace(claim.ceiling(rates), order=None)
+            return cls(claim.id, claim.is_named, claim.kind, claim.sizes, top, claim.usual_cost(rates))
+        return cls(claim.id, claim.is_named)
 
     def ceiling(self, rates: Rates) -> Ceiling:
+        if self.top is None:
+            raise RuntimeError("a worker process could not bound its request")
         return self.top
 
     def usual_cost(self, rates: Rates) -> Decimal:
@@ -80,7 +86,7 @@ class Parent:
         """The tally to send to a worker, and the loan, which the caller keeps until the worker is done."""
         self._loans[name := new_id()] = loan = _Loan(watcher, block)
         hosts = {
-            host: (getattr(each.adapter, "name", None), each.region, getattr(each.via, "name", None))
+            host: _Named(getattr(each.adapter, "name", None), each.region, getattr(each.via, "name", None))
             for host, each in watcher.hosts.items()
         }
         # The rates are pickled here, since a failure in the pool's own pickling would fail the job.
@@ -103,7 +109,7 @@ class Parent:
             try:
                 while True:
                     name, step, claim, detail = worker.recv()
-                    answer = None
+                    answer: object = RuntimeError("the process that opened this tally failed on the call")
                     with safely("count a worker's call"):
                         answer = self._take(unfinished, name, step, claim, detail)
                     worker.send(answer)
@@ -149,14 +155,21 @@ def _in_the_background(work: Callable[[], None]) -> None:
         threading.Thread(target=work, name="truemeter-workers", daemon=True).start()
 
 
+class _Named(NamedTuple):
+    """A `Provider` by its names, since adapters cannot be pickled."""
+
+    adapter: str | None
+    region: str | None
+    via: str | None
+
+
 class Borrowed(NamedTuple):
     """A parent's tally, in the form in which it is pickled."""
 
     address: Any
     key: bytes
     name: str
-    hosts: dict[tuple[str, int | None], tuple[str | None, str | None, str | None]]
-    """The names of each host's provider, region and layer."""
+    hosts: dict[tuple[str, int | None], _Named]
     rates: bytes
     include_usage: bool
     costs: Costs
@@ -183,7 +196,7 @@ _connections: dict[tuple[int, Any], Connection] = {}
 
 class _FarTally:
     def __init__(self, borrowed: Borrowed) -> None:
-        self._borrowed, self.cap = borrowed, Cap("hard", 0)  # the parent's own cap decides, and not this one
+        self._borrowed, self.history = borrowed, History()
         self.rates: Rates = pickle.loads(borrowed.rates)
 
     def reserve(self, claim: Claim, rates: Rates, own: Collection[str] | None) -> Refusal | None:
@@ -206,8 +219,10 @@ class _FarTally:
                 if (parent := _connections.get((os.getpid(), address))) is None:
                     parent = _connections[os.getpid(), address] = Client(address, authkey=key)
                 parent.send(message)
-                answer: Refusal | None = parent.recv()
+                answer: Refusal | Exception | None = parent.recv()
         except (OSError, EOFError):
             log.debug("the process that opened this tally has ended")
             return None
+        if isinstance(answer, Exception):
+            raise answer
         return answer

@@ -18,19 +18,15 @@ from truemeter.attempt import Attempt, Outcome
 from truemeter.errors import BudgetExceeded
 from truemeter.life import recognise
 from truemeter.life.admission import Refusal
-from truemeter.life.flight import Flight, Labels
+from truemeter.life.flight import Flight
 from truemeter.life.hops import past_hops
-from truemeter.life.include_usage import Hider
-from truemeter.life.quiet import log
+from truemeter.life.quiet import log, safely
 from truemeter.life.recognise import Provider
 from truemeter.life.request import Headers, Request, Target
 from truemeter.unseen import Unseen
 from truemeter.wrappers import delivery, reporting, waiting
-from truemeter.wrappers.hooks import safely
-from truemeter.wrappers.tasks import scope
-from truemeter.wrappers.watchers import Watcher, listening, provider_at
-
-__all__ = ["Request", "Route", "Tap", "Target", "astart", "begun", "check", "find", "lost", "previous", "start"]
+from truemeter.wrappers.tasks import current_labels
+from truemeter.wrappers.watchers import Watcher, provider_at
 
 _POLL_SECONDS = 0.002
 
@@ -49,8 +45,8 @@ class Route(NamedTuple):
 class _Previous:
     """The last request that was made in a context. An SDK retries in the context that made the call."""
 
-    def __init__(self, tap: "Tap") -> None:
-        self.tap, self.task_id = weakref.ref(tap), tap.task_id
+    def __init__(self, tap: "Tap", task_id: str) -> None:
+        self.tap, self.task_id = weakref.ref(tap), task_id
         self.completed = False
         """Nothing retries a request that has completed, so the next one's headers need not be read for that."""
         self.failed: int | None = None
@@ -60,19 +56,19 @@ class _Previous:
 previous: ContextVar[_Previous | None] = ContextVar("truemeter.previous", default=None)
 
 
-def find(library: str, own: Sequence[Watcher], method: str, target: Target) -> Route | None:
-    """The route of a request from a client with these watchers. None if it needs no tap, or has one."""
-    if not (watchers := listening(own)) or (destination := past_hops(target)) is None:
+def find(library: str, watchers: list[Watcher], method: str, target: Target) -> Route | None:
+    """The route of a request that these watchers are `listening` for. None if it needs no tap, or has one."""
+    if not watchers or (destination := past_hops(target)) is None:
         return None
-    route = Route(library, destination, None, watchers, method)
     try:
-        route = route._replace(provider=provider_at(watchers, route.target))
-        has_costs = route.provider is None and method == "POST" and any(each.costs for each in watchers)
-        if not has_costs and not recognise.may_be_paid(route.provider, method, destination.path):
+        provider = provider_at(watchers, destination)
+        has_costs = provider is None and method == "POST" and any(each.costs for each in watchers)
+        if not has_costs and not recognise.may_be_paid(provider, method, destination.path):
             return None
     except Exception as error:  # noqa: BLE001 - logged and reported
-        lost(route, error)
+        lost(Route(library, destination, None, watchers, method), error)
         return None
+    route = Route(library, destination, provider, watchers, method)
     # One request can pass several hooks: a watched client's and a tally's, or httpx's and then aiohttp's.
     if (before := previous.get()) and (outer := before.tap()) and outer.is_sending(route):
         outer.join(watchers)
@@ -127,7 +123,7 @@ def lost(route: Route, error: Exception) -> None:
         unseen = Unseen(
             route.target.where, f"truemeter failed on it ({type(error).__name__})", "report the logged error"
         )
-        reporting.report_unseen(unseen, route.watchers)
+        reporting.report_fault(unseen, route.watchers)
 
 
 def _tap(route: Route, request: Request, may_change: bool) -> "Tap | None":
@@ -147,33 +143,22 @@ def _current() -> object:
 
 class Tap:
     def __init__(self, route: Route, endpoint: recognise.Endpoint, request: Request, may_change: bool) -> None:
-        self._route, self._watchers, self._scope = route, route.watchers, scope.get()
+        self._route, self._watchers, self._task = route, route.watchers, current_labels()
         by_purse = {id(each.purse): each for each in route.watchers if each.purse and endpoint.kind != "poll"}
         self._capped = list(by_purse.values())  # a run can be open twice, in a `with` and in `over`
         self._refuser: Watcher | None = None
         ask = None if may_change and all(each.include_usage for each in route.watchers) else False
-        history = next((each.purse.cap.history for each in self._capped if each.purse), None)
+        history = next((each.purse.history for each in self._capped if each.purse), None)
         self.flight = Flight(endpoint, request, ask=ask, history=history)
         self._loop = delivery.home()
         self._sender: object = None
         """The asyncio task, or else the thread, that is waiting for the response's head."""
-        self._status = 0
         self._unreported = threading.Lock()  # taken once, by whoever reports, and never released
         self._finalizer: weakref.finalize[Any, Any] | None = None
         before = previous.get()
-        retried = before.task_id if before and not before.completed and self._repeats(before) else None
-        self.task_id: str = self._scope.task_id or retried or self.flight.id
-        self._mark = _Previous(self)
-
-    @property
-    def body(self) -> bytes | None:
-        """What to send in place of the request's own body, if the usage is asked for."""
-        return self.flight.body
-
-    @property
-    def hider(self) -> Hider | None:
-        """Set where the caller gets fewer bytes than the provider sent."""
-        return self.flight.hider
+        if not self._task.task_id and before and not before.completed and self._repeats(before):
+            self._task = self._task._replace(task_id=before.task_id)
+        self._mark = _Previous(self, self._task.task_id or self.flight.id)
 
     @property
     def is_capped(self) -> bool:
@@ -181,14 +166,18 @@ class Tap:
 
     def reserve(self, own: Collection[str] | None) -> Refusal | None:
         """Hold money in every enclosing tally that has a budget, or in none."""
+        faults: dict[Watcher, Exception] = {}
         for watcher in self._capped:
-            refusal = None
-            with safely("check a budget"):  # the call then goes on, and is counted when it ends
-                refusal = watcher.purse.reserve(self.flight, watcher.rates, own) if watcher.purse else None
+            try:
+                refusal = watcher.purse and watcher.purse.reserve(self.flight, watcher.rates, own)
+            except Exception as fault:  # noqa: BLE001 - logged and reported, unless the request is not sent
+                refusal, faults[watcher] = None, fault
             if refusal:
                 self._refuser = watcher
                 self._release()
                 return refusal
+        for watcher, error in faults.items():  # its cap did not hold, which the tally must show
+            lost(self._route._replace(watchers=[watcher]), error)
         return None
 
     def check(self) -> None:
@@ -208,7 +197,7 @@ class Tap:
 
     def _release(self) -> None:
         for watcher in self._capped:
-            if watcher.purse and watcher is not self._refuser:
+            if watcher.purse:
                 watcher.purse.release(self.flight)
 
     def opened(self) -> "Tap":
@@ -226,7 +215,8 @@ class Tap:
 
     def _fingerprint(self) -> int:
         """The same request again, after this one has failed, is taken for a retry."""
-        return hash((self._route.target, self.flight.request.fingerprint(), self._payer()))
+        labels = reporting.labelled(self._task, self._watchers)
+        return hash((self._route.target, self.flight.request.fingerprint(), labels.tenant, labels.application))
 
     def is_sending(self, route: Route) -> bool:
         """Whether a hook further in now sees this same request, and not a like one from another task.
@@ -257,20 +247,15 @@ class Tap:
         if error is not None:
             await self.afinish(error)
 
-    def may_object(self, status: int) -> bool:
-        """Whether the body of an error with this status is needed. If so, give it to `objects`."""
-        self._status = status
-        return self.flight.may_object(status)
-
-    def objects(self, error: bytes) -> bool:
+    def objects(self, status: int, error: bytes) -> bool:
         """Whether the server objects to being asked for the usage. The caller's own request is then to be sent."""
         try:
-            return self.flight.objects(self._status, error)
+            return self.flight.objects(status, error)
         except Exception as fault:  # noqa: BLE001 - logged and reported
             self._give_up(fault)
             return False
 
-    def headers(self, status: int, headers: Headers) -> bool:
+    def head(self, status: int, headers: Headers) -> bool:
         """Take the response's head. Returns whether its body is wanted."""
         try:
             return self.flight.head(status, headers)
@@ -354,12 +339,9 @@ class Tap:
 
     def _attempts(self, ended: BaseException | Outcome, watchers: Sequence[Watcher]) -> list[Attempt]:
         """The attempt for each watcher, with a bill at that watcher's rates."""
-        end, labels = self.flight.end(ended), Labels(self.task_id, *self._payer())
+        end, labels = self.flight.end(ended), reporting.labelled(self._task, self._watchers)
         by_rates: dict[int, Attempt] = {}
         for watcher in watchers:
             if id(watcher.rates) not in by_rates:
                 by_rates[id(watcher.rates)] = self.flight.attempt(end, labels, watcher.rates)
         return [by_rates[id(watcher.rates)] for watcher in watchers]
-
-    def _payer(self) -> tuple[str | None, str | None]:
-        return reporting.payer(self._scope, self._watchers)

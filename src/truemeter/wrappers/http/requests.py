@@ -4,17 +4,15 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, install, log, safely
+from truemeter.life.quiet import log, safely
+from truemeter.life.request import Request, Target
+from truemeter.wrappers.hooks import Hook, Library, Proxy, Versions, install
 from truemeter.wrappers.http import sending
 from truemeter.wrappers.http.urllib3 import WatchedBody, target_of
-from truemeter.wrappers.tap import Request, Tap, Target
+from truemeter.wrappers.tap import Tap
 from truemeter.wrappers.watchers import Watcher, listening, with_watcher
 
 VERSIONS = Versions("requests", "2.28", "3")
-
-
-def _send(send: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any) -> Any:
-    return sending.send(_Sending(send, args, options), own)
 
 
 class _Sending(sending.OfRequestObject):
@@ -35,9 +33,9 @@ class _Sending(sending.OfRequestObject):
         return self.sender_of(changed)
 
     def follow(self, response: Any, tap: Tap) -> bool:
-        if tap.body is not None:
+        if tap.flight.body is not None:
             response.request = self.original
-        if not tap.headers(response.status_code, response.headers):
+        if not tap.head(response.status_code, response.headers):
             return False
         if isinstance(getattr(response, "_content", None), bytes):  # an adapter of the user's has read it
             response._content = tap.feed(response.content) + tap.flush()
@@ -54,7 +52,7 @@ class _WatchedAdapter(Proxy):
         self._self_watchers = watchers
 
     def send(self, *args: Any, **options: Any) -> Any:
-        return _send(self.__wrapped__.send, self._self_watchers, self, *args, **options)
+        return _Sending.around(self.__wrapped__.send, self._self_watchers, self, *args, **options)
 
 
 def _get_adapter(get: Callable[..., Any], _: object, session: Any, /, *args: Any, **options: Any) -> Any:
@@ -67,8 +65,8 @@ def _get_adapter(get: Callable[..., Any], _: object, session: Any, /, *args: Any
 
 HOOKS = (
     Hook("requests", "Session.get_adapter", _get_adapter),
-    Hook("requests.adapters", "HTTPAdapter.send", _send),  # for what sends through an adapter itself, as auth can
-    Hook("requests_mock", "Adapter.send", _send),  # it replaces `get_adapter`
+    Hook("requests.adapters", "HTTPAdapter.send", _Sending.around),  # auth can send through an adapter itself
+    Hook("requests_mock", "Adapter.send", _Sending.around),  # it replaces `get_adapter`
 )
 LIBRARIES = (Library(HOOKS, VERSIONS),)
 

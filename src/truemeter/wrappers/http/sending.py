@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any
 
 from truemeter.errors import BudgetExceeded
+from truemeter.life.quiet import safely
+from truemeter.life.request import Request, Target
 from truemeter.wrappers import hooked
 from truemeter.wrappers import tap as taps
-from truemeter.wrappers.hooks import safely
-from truemeter.wrappers.tap import Request, Route, Tap, Target
+from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.watchers import Watcher, listening
 
 
@@ -48,10 +49,6 @@ class Sending:
     def put_back(self, response: Any, content: bytes) -> None:
         """Let the caller read a body that `read` has taken."""
 
-    def head_in(self, error: Exception) -> tuple[int, Any] | None:
-        """The status and headers in an error that `send` raised for an HTTP status."""
-        return None
-
     def follow(self, response: Any, tap: Tap) -> bool:
         """Show the tap the response's head, and put it on the body. Returns False if there is no more to wait for."""
         raise NotImplementedError
@@ -62,6 +59,19 @@ class Sending:
 
 class OfRequestObject(Sending):
     """For a hooked method whose first argument, named `request`, is the library's request. Others are passed on."""
+
+    is_async = False
+
+    @classmethod
+    def around(
+        cls, method: Callable[..., Any], own: Sequence[Watcher], _: object, /, *args: Any, **options: Any
+    ) -> Any:
+        """The hook to put on that method."""
+        sending = cls(method, args, options)
+        if not cls.is_async:
+            return send(sending, own)
+        found = route(sending, own)
+        return hooked.acall(sending.send) if found is None else async_send(sending, found)
 
     def __init__(self, method: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> None:
         self._method, self._args, self._options = method, args, options
@@ -84,7 +94,7 @@ def route(sending: Sending, own: Sequence[Watcher]) -> Route | None:
     except Exception as error:  # noqa: BLE001 - logged and reported
         taps.lost(Route(sending.library, Target(sending.library, None, ""), None, watchers), error)
         return None
-    return where and taps.find(sending.library, own, *where)
+    return where and taps.find(sending.library, watchers, *where)
 
 
 def send(sending: Sending, own: Sequence[Watcher]) -> Any:
@@ -94,7 +104,8 @@ def send(sending: Sending, own: Sequence[Watcher]) -> Any:
     except BudgetExceeded as refusal:
         return sending.refuse(refusal)
     if tap is None:
-        return hooked.call(sending.send)
+        with hooked.Connecting():
+            return sending.send()
     with tap, hooked.Connecting():
         response = _sender(sending, tap)()
         if _wants_error(sending, response, tap) and _objects(sending, response, sending.read(response), tap):
@@ -102,13 +113,6 @@ def send(sending: Sending, own: Sequence[Watcher]) -> Any:
     if (ended := _follow(sending, response, tap)) is not None:
         tap.finish(ended)
     return response
-
-
-def send_async(sending: Sending, own: Sequence[Watcher]) -> Any:
-    """`send` for a library whose method is a coroutine function. The result is to be awaited."""
-    if (found := route(sending, own)) is not None:
-        return async_send(sending, found)
-    return hooked.acall(sending.send)
 
 
 async def async_send(sending: Sending, found: Route) -> Any:
@@ -123,8 +127,7 @@ async def async_send(sending: Sending, found: Route) -> Any:
             response = await hooked.awaited(_sender(sending, tap)())
         except Exception as error:
             with safely("read an error's status"):
-                if head := sending.head_in(error):
-                    tap.headers(*head)
+                tap.flight.head_in(error)
             raise
         if _wants_error(sending, response, tap) and _objects(sending, response, await sending.read(response), tap):
             response = await hooked.awaited(sending.send())
@@ -141,22 +144,22 @@ def _request(sending: Sending) -> Request:
 
 
 def _sender(sending: Sending, tap: Tap) -> Callable[[], Any]:
-    if tap.body is not None:
+    if tap.flight.body is not None:
         with safely("ask a stream for its usage"):
-            return sending.with_body(tap.body)
+            return sending.with_body(tap.flight.body)
     return sending.send
 
 
 def _wants_error(sending: Sending, response: Any, tap: Tap) -> bool:
     with safely("read a response's status"):
-        return tap.may_object(sending.status(response))
+        return tap.flight.may_object(sending.status(response))
     return False
 
 
 def _objects(sending: Sending, response: Any, content: bytes, tap: Tap) -> bool:
     with safely("hand back an error's body"):
         sending.put_back(response, content)
-    return tap.objects(content)
+    return tap.objects(sending.status(response), content)
 
 
 def _follow(sending: Sending, response: Any, tap: Tap) -> Any:

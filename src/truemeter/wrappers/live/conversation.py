@@ -9,9 +9,10 @@ A turn belongs to the blocks from which its ask or input was sent, or else to th
 import json
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from truemeter._base.recent import Recent
@@ -20,26 +21,42 @@ from truemeter.adapter import Ask, Step, Turns
 from truemeter.adapter.registry import model_apis_at
 from truemeter.attempt import Outcome
 from truemeter.life import recognise
+from truemeter.life.quiet import safely
+from truemeter.life.request import Request, Target
 from truemeter.wrappers import inside
 from truemeter.wrappers import tap as taps
-from truemeter.wrappers.hooks import safely
-from truemeter.wrappers.tap import Request, Route, Tap, Target
+from truemeter.wrappers.tap import Route, Tap
 from truemeter.wrappers.unread import work
 from truemeter.wrappers.watchers import Watcher, listening, provider_at
 
-client_watchers: ContextVar[Sequence[Watcher]] = ContextVar("truemeter.client_watchers", default=())
-"""The watchers of the client that is opening a socket."""
+_client_watchers: ContextVar[Sequence[Watcher]] = ContextVar("truemeter.client_watchers", default=())
 
 _UNREAD = "no adapter reads what is billed on this WebSocket"
+
+
+@contextmanager
+def opening_for(watchers: Sequence[Watcher]) -> Iterator[None]:
+    """Give a client's watchers to the socket that is opened in this block. With none, an enclosing client's stay."""
+    token = _client_watchers.set(watchers or _client_watchers.get())
+    try:
+        yield
+    finally:
+        _client_watchers.reset(token)
 
 
 def conversation_of(socket: Any, find: Callable[[Any], tuple[Target, str]]) -> "Conversation | None":
     """That of a library's socket, which may be older than the hooks. `find` gives its target and its URL's query."""
     if "_truemeter" not in vars(socket):
         with safely("follow a WebSocket"):
-            vars(socket).setdefault("_truemeter", Conversation(*find(socket), client_watchers.get()))
+            vars(socket).setdefault("_truemeter", Conversation(*find(socket), _client_watchers.get()))
     found: Conversation | None = vars(socket).setdefault("_truemeter", None)
     return found
+
+
+class _Asking(NamedTuple):
+    lane: str
+    route: Route | None
+    request: Request
 
 
 class Conversation:
@@ -82,19 +99,17 @@ class Conversation:
 
     def send(self, message: object, send: Callable[[], Any]) -> Any:
         """Send a message, unless a budget stops it."""
-        if found := self._asking(message):
-            lane, route, request = found
-            self._queue(lane, route and taps.start(route, request, may_change=False))
+        if ask := self._asking(message):
+            self._queue(ask.lane, ask.route and taps.start(ask.route, ask.request, may_change=False))
         return send()
 
     async def asend(self, message: object, send: Callable[[], Any]) -> Any:
-        if found := self._asking(message):
-            lane, route, request = found
-            self._queue(lane, route and await taps.astart(route, request, may_change=False))
+        if ask := self._asking(message):
+            self._queue(ask.lane, ask.route and await taps.astart(ask.route, ask.request, may_change=False))
         return await send()
 
-    def _asking(self, message: object) -> tuple[str, Route | None, Request] | None:
-        """The lane, route and request of a message that asks for a turn. Other input is admitted here."""
+    def _asking(self, message: object) -> _Asking | None:
+        """None unless the message asks for a turn. Other input is admitted here."""
         self.use()
         ask: Ask | None = None
         if self._turns and not self._is_closed:
@@ -104,7 +119,7 @@ class Conversation:
             return None
         self._speaker = self._user
         if ask.lane is not None:
-            return ask.lane, self._route(), Request({}, None, ask.request)
+            return _Asking(ask.lane, self._route(), Request({}, None, ask.request))
         if (watchers := listening(self._own)) != self._admitted:
             if route := self._route():
                 taps.check(route, Request({}, None, ask.request))
@@ -112,7 +127,7 @@ class Conversation:
         return None
 
     def _route(self) -> Route | None:
-        return taps.find("websocket", self._own, "POST", self._target)
+        return taps.find("websocket", listening(self._own), "POST", self._target)
 
     def _queue(self, lane: str, tap: Tap | None) -> None:
         """Queue an ask before it is sent, since the answer can come before `send` returns."""
@@ -148,7 +163,7 @@ class Conversation:
             tap = self._begun(step)
         if tap and step.end != "rejected":
             if step.turn not in self._open:
-                tap.headers(200, {})
+                tap.head(200, {})
             for event in step.events:
                 tap.feed(b"data: %s\n\n" % json.dumps(event).encode())
         if step.end:
