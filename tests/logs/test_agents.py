@@ -103,33 +103,29 @@ def test_codex_exec_beside_another_threads_rollout_may_be_its_fork_or_its_parent
     has(run(turn(2), [*start("parent"), counted(1)]), total=None, low="0.002", high="0.006")
 
 
-def printed(thread, calls, commands, cached=0):
-    """One turn that shows this many commands, and ends with the totals of this many calls."""
-    ran = {"type": "item.completed", "item": {"type": "command_execution", "command": "ls"}}
-    ended = {"type": "turn.completed", "usage": usage(calls) | {"cached_input_tokens": cached}}
-    return [{"type": "thread.started", "thread_id": thread}, {"type": "turn.started"}, *[ran] * commands, ended]
+def printed(thread, calls):
+    """One turn that ends with the totals of this many calls."""
+    return [{"type": "thread.started", "thread_id": thread}, *turn(calls)[1:]]
 
 
-def test_codex_exec_of_separate_threads_has_a_total(run):
-    has(run(printed("a", 3, 3), printed("b", 5, 4), printed("c", 1, 1)), total="0.018", code=0)
-    edited = {"type": "item.completed", "item": {"type": "file_change"}}  # it does not show the patch
-    has(run(printed("b", 5, 4), turn(9, edited)), total="0.028", code=0)
+def test_any_codex_exec_thread_may_be_a_fork_of_another(run):
+    # As three new threads they cost 0.024. If b is a fork of a, and a of c, they cost 0.012.
+    for files in permutations([printed("a", 5), printed("b", 6), printed("c", 1)]):
+        has(run(*files), total=None, low="0.012", high="0.024", code=1)
+        has(run(*files, options=["--no-forks"]), total="0.024", code=0)
+    has(run(printed("b", 2), [*start("a"), counted(1)], options=["--no-forks"]), total="0.006", code=0)
 
 
-def test_codex_exec_with_more_than_its_items_can_have_used_may_be_a_fork(run):
-    for files in permutations([printed("a", 5, 5), printed("fork", 6, 1), printed("c", 1, 1)]):
-        has(run(*files), total=None, low="0.012", high="0.024", code=1)  # it cost 0.014
-    # Only the input shows it here: 59,000 cached tokens are too many for two requests with 1,000 uncached.
-    fork = printed("fork", 60, 2, cached=59_000)
-    fork[-1]["usage"]["reasoning_output_tokens"] = 5900
-    has(run(printed("a", 5, 5), fork), total=None, low="0.01", high="0.0769")
-    has(run(printed("fork", 6, 1), printed("its fork", 7, 1)), total=None, low="0.014", high="0.026")
+def test_the_report_names_the_option_that_settles_codex_exec_threads(run, cli, tmp_path):
+    run(printed("a", 5), printed("b", 6))
+    assert "--no-forks" in cli("report", tmp_path, "--rates", tmp_path / "card.toml").out
 
 
-def test_a_resumed_codex_exec_is_no_fork_of_the_threads_beside_it(run):
-    has(run([*printed("a", 5, 5), *printed("a", 6, 1)], printed("b", 9, 9)), total="0.03", code=0)
-    has(run(printed("a", 5, 5), printed("a", 6, 1)), total=None, low="0.012", high="0.022")
-    has(run(printed("a", 5, 5), printed("a", 6, 1), printed("b", 9, 9)), total=None, low="0.028", high="0.04")
+def test_with_no_forks_a_resumed_codex_exec_still_counts_once(run):
+    options = ["--no-forks"]
+    has(run([*printed("a", 5), *printed("a", 6)], printed("b", 9), options=options), total="0.03", code=0)
+    has(run(printed("a", 5), printed("a", 6), printed("b", 9), options=options), total=None, low="0.03", high="0.04")
+    has(run(printed("a", 1), [*start("a"), counted(1)], options=options), total="0.002", code=0)
 
 
 def test_a_repeated_session_meta_forgets_neither_the_model_nor_the_tier(run):

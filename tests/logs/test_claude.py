@@ -41,6 +41,9 @@ def test_calls_that_only_the_sessions_totals_show_count_unless_a_fork_may_share_
     has(run([answer(1), state]), requests=2, total="0.003", code=0)
     fork = [answer(1, line={"sessionId": "fork"}), state | {"sessionId": "fork"}]
     has(run([answer(1), state], fork), total=None, low="0.003", high="0.004", no_total_because={"unitemized-sums": 1})
+    other = [answer(2, line={"sessionId": "other"}), state | {"sessionId": "other"}]
+    has(run([answer(1), state], other), total=None, low="0.005", high="0.006")
+    has(run([answer(1), state], other, options=["--no-forks"]), total="0.006", code=0)
 
 
 def test_its_own_error_messages_and_its_tools_output_are_no_calls(run):

@@ -190,11 +190,11 @@ def holds(report, truth):
     assert report["total"] is None or Decimal(report["total"]) == truth
 
 
-def claude_history(seed):
+def claude_history(seed, *, has_forks=True):
     rng, numbers, sessions, files = random.Random(seed), count(1), [], []
     has_totals = rng.random() < 0.5
     for number in range(rng.randint(1, 3)):
-        parent = rng.choice([None, *sessions])
+        parent = rng.choice([None, *sessions]) if has_forks else None
         inherited = [*parent.inherited, *parent.runs[0]] if parent else []
         session = Session(f"s{number}", inherited, [], has_totals, rng.random() < 0.25)
         for _ in range(rng.randint(1, 3)):
@@ -211,6 +211,8 @@ def claude_history(seed):
 def test_the_range_holds_the_cost_of_a_claude_history(run, seed):
     files, truth = claude_history(seed)
     holds(run(*files), truth)
+    files, truth = claude_history(seed, has_forks=False)
+    holds(run(*files, options=["--no-forks"]), truth)
 
 
 def test_many_of_those_histories_have_a_total(run):
@@ -239,6 +241,7 @@ def rollout(thread, parent, calls, copied):
 
 def executed(thread, calls, copied):
     begun = [{"type": "thread.started", "thread_id": thread}, {"type": "turn.started"}]
+    begun += [{"type": "item.completed", "item": {"type": "file_change"}}] * len(calls)
     return [
         [*begun, {"type": "turn.completed", "usage": codex_usage(calls[:end])}]
         for end in range(copied + 1, len(calls) + 1)
@@ -246,10 +249,11 @@ def executed(thread, calls, copied):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_range_holds_the_cost_of_a_codex_history(run, seed):
+@pytest.mark.parametrize("has_forks", [True, False])
+def test_the_range_holds_the_cost_of_a_codex_history(run, seed, has_forks):
     rng, numbers, threads, files, truth = random.Random(seed), count(1), {}, [], 0
     for thread in "abc"[: rng.randint(1, 3)]:
-        parent = rng.choice([None, *threads])
+        parent = rng.choice([None, *threads]) if has_forks else None
         inherited = threads[parent][: rng.randint(1, len(threads[parent]))] if parent else []
         own = [
             replace(call, written=0, new=call.written) for call in conversation(rng, numbers, "m", rng.randint(1, 4))
@@ -262,4 +266,4 @@ def test_the_range_holds_the_cost_of_a_codex_history(run, seed):
         files += runs if rng.random() < 0.3 else [stored]
         files += [stored[: rng.randint(1, len(stored))], *rng.sample(runs, rng.randint(0, len(runs)))]
     rng.shuffle(files)
-    holds(run(*files, options=["--model", "m"]), truth)
+    holds(run(*files, options=["--model", "m", *([] if has_forks else ["--no-forks"])]), truth)

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import pty
+import re
 import sqlite3
 import subprocess
 import sys
@@ -166,6 +167,23 @@ def test_the_cache_table_opens_with_the_causes_and_a_compaction_is_no_miss(run, 
     table = cli("report", tmp_path / "0.jsonl", "--cache", "--rates", tmp_path / "card.toml").out.splitlines()
     # The four calls cost 0.0655.
     assert table[4].split()[:5] == ["a", "pause", "1", "$0.0138", "21.1%"] and max(map(len, table)) <= 80
+
+
+def test_a_loss_of_unknown_cost_is_not_added_up_as_nothing(cli, tmp_path):
+    def causes(*models):
+        lines = [
+            answer(number, written=10_000, model=model, line={"sessionId": model})
+            for number, model in enumerate(models)
+        ]
+        path = write(tmp_path / "log.jsonl", *lines)
+        (row,) = json.loads(cli("report", path, "--cache", "--json").out)["cache_causes"]
+        return (row["losses"], row["extra_cost"], row["unpriced_losses"]), cli("report", path, "--cache").out
+
+    # Writing costs Haiku 4.5 a quarter of a dollar more than new input, for a million tokens.
+    row, table = causes("claude-haiku-4-5", "claude-unheard-of")
+    assert row == (2, "0.0025", 1) and "$0.0025*" in table and "* without 1 whose cost is unknown" in table
+    row, table = causes("claude-unheard-of")
+    assert row == (1, None, 1) and re.search(r"never read +1 +unknown +-", table)
 
 
 def test_a_codex_miss_after_hours_says_how_long_the_pause_was(run, cli, tmp_path):

@@ -63,6 +63,10 @@ class ClaudeReader(LogReader):
         scopes = self.waiting[session]
         return scopes.get(model) or scopes.setdefault(model, f"{type(self).__name__} {session} {key or self.log.name}")
 
+    def related(self, session: str | None, model: str) -> str:
+        """The scope of the calls that a session's totals can hold. A fork's hold its parent's, and do not name it."""
+        return f"claude related {session if self.log.no_forks else 'to any'} {model}"
+
     def close(self, session: str | None, totals: str, models: Iterable[str]) -> bool:
         """Put the waiting answers in the scope of these totals. False if some are under a name that the totals lack."""
         waiting = self.waiting.pop(session, {})

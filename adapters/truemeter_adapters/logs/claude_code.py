@@ -4,7 +4,7 @@ A call is in these scopes, each of which serves one kind of summary:
 
 - `claude totals SESSION MODEL`, for the session's totals;
 - `claude main SESSION MODEL`, inside `claude SESSION MODEL`, for the result of a printed run of this session;
-- `claude stored MODEL`, inside `claude MODEL`, for totals that may be a fork's or its parent's;
+- `stored RELATED`, inside the `related` scope, for totals that may be a fork's or its parent's;
 - `claude agent ID`, with and without the call's input counts, for a subagent's start and its result.
 """
 
@@ -173,7 +173,8 @@ class Transcript(_claude.ClaudeReader):
         """The scope of a session's stored calls on one model, in which the totals of a printed run are looked for."""
         whole, main = f"claude {session} {model}", f"claude main {session} {model}"
         if main not in self.parents:
-            self.parents |= {main: whole, whole: f"claude stored {model}", f"claude stored {model}": f"claude {model}"}
+            related = self.related(session, model)
+            self.parents |= {main: whole, whole: f"stored {related}", f"stored {related}": related}
         return main if is_main else whole
 
     def _labelled(self, call: LoggedCall, line: Json, agent: str | None) -> LoggedCall:
@@ -193,8 +194,8 @@ class Transcript(_claude.ClaudeReader):
                 partial(_claude.summed, self.log, totals, {"timestamp": line.get("startTime")}),
                 f"claude totals {session} {model}",
                 to_count(totals.get("outputTokens")) or -1,  # the totals only grow
-                scopes=[f"claude {model}"],
-                summary=Summary(f"claude totals {session} {model}", may_hold=[f"claude {model}"], is_sure=is_sure),
+                scopes=(related := [self.related(session, model)]),
+                summary=Summary(f"claude totals {session} {model}", may_hold=related, is_sure=is_sure),
                 session=session,
                 project=self._project,
                 logged_cost=_claude.own_cost(totals, line),

@@ -79,7 +79,7 @@ class Stream(_claude.ClaudeReader):
         session, agent = text(line.get("session_id")), text(line.get("parent_tool_use_id"))
         call, model = _claude.call_of(self.log, line, session), _claude.family(text(message.get("model")))
         scope = self.until_totals(session, model, call.key)
-        call.scopes = scope, f"{scope} if cut", f"claude {model}"
+        call.scopes = scope, f"{scope} if cut", self.related(session, model)
         call.conversation, call.project = agent, self._project
         self._streaming[agent] = line
         if agent:
@@ -113,9 +113,10 @@ class Stream(_claude.ClaudeReader):
             call = self._summary(line, totals, f"{run} {model}", is_main=model in fitting)
             stored = f"claude {session} {model}" if session else f"file {self.log.name}"
             # A fork's transcript has copies of this run's calls, under another session's id.
-            others = f"claude stored {model}", f"claude unlogged {session}", f"claude cut {session} {model}"
+            related = self.related(session, model)
+            others = f"stored {related}", f"claude unlogged {session}", f"claude cut {session} {model}"
             call.summary = Summary(call.key, stored, others, is_sure and not may_be_resumed)
-            call.rank, call.scopes = not is_first, [f"claude {model}"]
+            call.rank, call.scopes = not is_first, [related]
             calls.append(call)
             if may_be_resumed and fitting == [model]:
                 main = self._summary(line, {**shown[model], "model": totals["model"]}, f"{run} main", is_main=True)

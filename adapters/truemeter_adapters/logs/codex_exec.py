@@ -1,7 +1,7 @@
 """What `codex exec --json` prints. It names no model and no time, and a turn's usage is the thread's running total.
 
-A fork's totals start from its parent's, and no line names that parent. The only sign of a fork is that its first totals
-are more than the items before them can have used.
+A fork's totals start from its parent's, and no line says whether a thread is a fork. So any thread may hold another's
+calls, unless the user says that there are no forks.
 """
 
 from collections import defaultdict
@@ -27,8 +27,6 @@ from truemeter.adapter import (
 )
 
 _KINDS = ("thread.started", "turn.started", "turn.completed", "turn.failed", "item.started", "item.completed")
-_SHARED_PREFIX = 25_000  # tokens of instructions and tools, which another thread can have left in the cache
-_UNSHOWN_OUTPUT = 200  # tokens for each item, such as a tool's other arguments
 
 
 @dataclass(slots=True)
@@ -37,29 +35,16 @@ class _Thread:
     """The first totals since they last fell."""
     sent: float = inf
     """The input in the latest totals."""
-    may_be_a_fork: bool = False
     seen: set[str] = field(default_factory=set)
     """Totals that come a second time are from a copy of the log."""
     searches: int = 0
     turn_searches: int = 0
     unfinished: int = 0
     """The turns that have begun since the latest totals."""
-    items: int = 0
-    most_output: float = 0
-    """That those items can have taken to write, since a token is at least one character."""
 
-    def show(self, item: Json) -> None:
-        self.items += 1
-        self.most_output += inf if item.get("type") == "file_change" else len(str(item)) + _UNSHOWN_OUTPUT
-        if item.get("type") == "web_search" and view(item.get("action")).get("type") in ("search", None):
-            self.searches += 1
-            self.turn_searches += 1
 
-    def is_new(self, usage: Json) -> bool:
-        """Each request leaves an item, and all of its input but the shared prefix was uncached in some request."""
-        names = "input_tokens", "cached_input_tokens", "output_tokens", "reasoning_output_tokens"
-        sent, cached, output, reasoning = (to_count(usage.get(name)) or 0 for name in names)
-        return sent <= self.items * (sent - cached + _SHARED_PREFIX) and output - reasoning <= self.most_output
+def _is_search(item: Json) -> bool:
+    return item.get("type") == "web_search" and view(item.get("action")).get("type") in ("search", None)
 
 
 class Exec(LogReader):
@@ -78,8 +63,9 @@ class Exec(LogReader):
         if kind == "turn.started":
             thread.unfinished += 1
             thread.turn_searches = 0
-        elif kind == "item.completed":
-            thread.show(view(line.get("item")))
+        elif kind == "item.completed" and _is_search(view(line.get("item"))):
+            thread.searches += 1
+            thread.turn_searches += 1
         elif kind == "turn.completed" and (sent := to_count(view(line.get("usage")).get("input_tokens"))) is not None:
             return self._totals(thread, line["usage"], sent)
         return NoCall.OTHER
@@ -100,13 +86,11 @@ class Exec(LogReader):
             return NoCall.REPEAT
         id, scope = self._id, f"codex exec {self._id or self.log.name}"
         if sent < thread.sent:
-            thread.first, thread.may_be_a_fork = usage, not thread.is_new(usage)
-        if not thread.may_be_a_fork:  # the innermost summaries are counted first, so a parent comes before its forks
-            self.parents[scope] = "codex new threads"
+            thread.first = usage
         thread.seen.add(str(usage))
         thread.sent, thread.unfinished = sent, 0
-        # Totals that are apart have begun again, or else the largest holds the others. Any rollout may be a fork's.
-        may_hold = scope, "codex rollouts", *(["codex exec"] if thread.may_be_a_fork else [])
+        # A thread's totals that are apart have begun again, or else the largest holds the others.
+        may_hold = [scope] if self.log.no_forks else ["codex rollouts", "codex exec"]
         read, summary = partial(self._record, usage, thread.searches), Summary(None, id and f"codex {id}", may_hold)
         return LoggedCall(
             read, f"{scope} {thread.first}", sent, scopes=[scope, "codex exec"], summary=summary, session=id

@@ -102,6 +102,8 @@ class Log(Protocol):
     """The file's path."""
     provider: str | None
     """The value of `--provider`."""
+    no_forks: bool
+    """The value of `--no-forks`."""
 
     def record(self, payload: object, *, named: object = None, implied: str | None = None, **given: Any) -> UsageRecord:
         """`normalize`, or `normalize_stream` for a list of events. `given` are their options.

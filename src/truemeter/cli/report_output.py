@@ -32,6 +32,7 @@ class CauseTotal(NamedTuple):
     losses: int
     extra_cost: Decimal
     """Of the losses whose cost is known."""
+    unpriced_losses: int
 
 
 def by_cause(report: Report) -> list[CauseTotal]:
@@ -40,10 +41,10 @@ def by_cause(report: Report) -> list[CauseTotal]:
     for _, loss in report.losses:
         if loss.kind == "miss" or loss.cause == "no-later-call":
             found[loss.cause, loss.currency].append(loss)
-    totals = (
-        CauseTotal(*key, len(losses), exact_sum(loss.extra_cost or 0 for loss in losses))
-        for key, losses in found.items()
-    )
+    totals = []
+    for key, losses in found.items():
+        known = [loss.extra_cost for loss in losses if loss.extra_cost is not None]
+        totals.append(CauseTotal(*key, len(losses), exact_sum(known), len(losses) - len(known)))
     return sorted(totals, key=lambda total: total.extra_cost, reverse=True)
 
 
@@ -53,7 +54,7 @@ def as_json(report: Report) -> None:
         "totals": [row.as_json() for row in report.overall],
     }
     if report.options.cache:
-        found["cache_causes"] = [each._asdict() | {"extra_cost": digits(each.extra_cost)} for each in by_cause(report)]
+        found["cache_causes"] = [_cause_json(each) for each in by_cause(report)]
         found["cache"] = [_loss_json(*each) for each in report.losses]
     no_total: Counter[str] = Counter()
     for reason, count in report.reasons.most_common():
@@ -69,6 +70,11 @@ def as_csv(report: Report) -> None:
     else:
         print_csv([row.as_json() for row in report.rows], text=report.options.by)
     print(*footer(report), sep="\n", file=sys.stderr)
+
+
+def _cause_json(total: CauseTotal) -> Json:
+    is_known = total.unpriced_losses < total.losses
+    return total._asdict() | {"extra_cost": digits(total.extra_cost) if is_known else None}
 
 
 def _loss_json(session: str, loss: CacheLoss) -> Json:
@@ -98,6 +104,8 @@ def footer(report: Report) -> Iterator[str]:
             yield from (wrapped(f"{count:>7,}  {words}", indent=9) for count, words in named)
     if any(each.code in NO_RATES for each in report.reasons):
         yield "Give --rates for what has none, and --model for a log that names no model."
+    if not report.options.no_forks and any(each.code == UNITEMIZED for each in report.reasons):
+        yield "A fork's totals hold its parent's. If no session is a fork, give --no-forks."
     if counts["logged_costs"]:
         yield f"Priced at the log's own cost, since there are no rates: {counts['logged_costs']:,}"
     if counts["other_files"]:

@@ -94,10 +94,12 @@ def _losses(report: Report) -> Iterator[Listing | str]:
         return
     spent = {row.labels["currency"]: row.sums.low for row in report.overall}
     causes = Listing("cause", ">times", ">extra", ">share", "what to do", width=_WIDTH)
-    for cause, currency, losses, extra in by_cause(report):
-        share = f"{float(extra) / float(spent[currency]):.1%}" if spent.get(currency) else "-"
+    totals = by_cause(report)
+    for cause, currency, losses, extra, unpriced in totals:
+        cost = _amount(extra, currency, ROUND_HALF_UP) + ("*" if unpriced else " ") if unpriced < losses else "unknown "
+        share = f"{float(extra) / float(spent[currency]):.1%}" if spent.get(currency) and unpriced < losses else "-"
         name, advice = _CAUSES[cause]
-        causes.add_row(name, f"{losses:,}", _amount(extra, currency, ROUND_HALF_UP) if extra else "-", share, advice)
+        causes.add_row(name, f"{losses:,}", cost, share, advice)
     dearest = Listing("session", "time", "loss", ">tokens", ">extra", "cause", width=_WIDTH)
     for session, loss in report.losses[:_LOSSES_SHOWN]:
         dearest.add_row(
@@ -111,6 +113,8 @@ def _losses(report: Report) -> Iterator[Listing | str]:
     notes = "miss: cached by the turn before, and not read. unread: written, and never read."
     if (more := len(report.losses) - _LOSSES_SHOWN) > 0:
         notes += f" {more:,} cheaper losses are in --json and --csv."
+    if left_out := sum(each.unpriced_losses for each in totals if each.unpriced_losses < each.losses):
+        notes += f" * without {left_out:,} whose cost is unknown."
     yield from (causes, "", dearest, "", wrapped(notes))
 
 

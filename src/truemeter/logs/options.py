@@ -31,13 +31,14 @@ class Options:
     since: datetime | None = None
     before: datetime | None = None
     cache: bool = False
+    no_forks: bool = False
 
 
 class OpenLog:
     """The `Log` that a file's readers get. `truemeter.adapter.logs.Log` describes its methods."""
 
     def __init__(self, name: str, options: Options) -> None:
-        self.name, self.provider, self._options = name, options.provider, options
+        self.name, self.provider, self.no_forks, self._options = name, options.provider, options.no_forks, options
 
     def record(self, payload: object, *, named: object = None, implied: str | None = None, **given: Any) -> UsageRecord:
         names = [*filter(None, map(text, named if type(named) is list else [named]))] if named else []

@@ -17,6 +17,7 @@ from truemeter.logs.options import Options
 from truemeter.logs.reading import Batch, Fault, FileReader, formats
 from truemeter.logs.summaries import Summaries
 from truemeter.logs.totals import Report
+from truemeter.pricing.find import load_catalog
 
 _WORTH_A_PROCESS = 4 * 2**20  # bytes of logs
 _MOST_PROCESSES = 8
@@ -64,6 +65,7 @@ def _batches(sources: list[Source], options: Options) -> Iterator[Batch]:
     from multiprocessing import get_context
 
     context = get_context("fork" if sys.platform == "linux" else "spawn")  # a fork need not import everything again
+    load_catalog()  # once, and not in each forked process
     pool = ProcessPoolExecutor(processes, context, _start_worker, (options,))
     try:
         for batches in pool.map(_in_worker, sources, chunksize=max(len(sources) // (processes * 32), 1)):

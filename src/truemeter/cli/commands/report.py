@@ -32,6 +32,7 @@ def report(
     provider: Annotated[str | None, typer.Option(help="The provider of the lines that name none.")] = None,
     model: Annotated[str | None, typer.Option(help="The model of the lines that name none.")] = None,
     region: Annotated[str | None, typer.Option(help="global or regional, for Claude on Bedrock or Vertex.")] = None,
+    no_forks: Annotated[bool, typer.Option("--no-forks", help="Say that no session is a fork of another.")] = False,
     rates: RatesOption = None,
     as_json: JsonOption = False,
     as_csv: CsvOption = False,
@@ -50,6 +51,7 @@ def report(
         since=_moment(since, zone, days_later=0) if since else None,
         before=_moment(until, zone, days_later=1) if until else None,
         cache=cache,
+        no_forks=no_forks,
     )
     if options.since and options.before and options.since >= options.before:
         raise InvalidInput("--since is after --until")
