@@ -61,7 +61,7 @@ def settled(earlier: UsageRecord, later: UsageRecord) -> UsageRecord:
 
 
 def _has(usage: UsageRecord, kind: Kind) -> bool:
-    return any(finding.code == kind.code for finding in usage.findings)
+    return bool(usage.findings) and any(finding.code == kind.code for finding in usage.findings)
 
 
 def _is_running(usage: UsageRecord) -> bool:

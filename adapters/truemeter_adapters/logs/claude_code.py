@@ -142,7 +142,7 @@ class Transcript(_claude.ClaudeReader):
             blocks = each(message.get("content"))
             conversation.tool_uses.update(str(block.get("id")) for block in blocks if block.get("type") == "tool_use")
         before, conversation.latest = conversation.latest, line
-        if _said(message) == _said(before["message"]) and is_unique(message.get("id")):
+        if _repeats(message, before["message"]):
             return NoCall.REPEAT
         call = self._answers_call(line, outer, agent)
         released = self._release(agent)
@@ -270,9 +270,10 @@ class Transcript(_claude.ClaudeReader):
         return [totals, self._stored(session, name), f"claude unlogged {session}"]
 
 
-def _said(message: Json) -> tuple[object, ...]:
+def _repeats(message: Json, before: Json) -> bool:
     """Most lines repeat the line before with another content block, and are quicker to pass over than to merge."""
-    return message.get("id"), message.get("usage"), message.get("stop_reason", "")
+    is_same = (id := message.get("id")) == before.get("id") and is_unique(id)
+    return is_same and message["usage"] == before["usage"] and _claude.is_open(message) == _claude.is_open(before)
 
 
 def _growth(answer: Json, following: Json) -> int | None:

@@ -48,20 +48,16 @@ def each(value: Any) -> Sequence[Json]:
 def copied(value: Any, depth: int = 0) -> Any:
     """A deep copy that can be written as JSON and read back unchanged."""
     kind = type(value)
-    if (
-        (kind is str and value.isascii())
-        or (kind is int and value.bit_length() <= 256)
-        or value is None
-        or kind is bool
-        or (kind is float and math.isfinite(value))
-    ):
-        return value
     if kind is dict and depth < MAX_USAGE_DEPTH:
         copy = {}
         for key, item in value.items():
             name = key if type(key) is str and key.isascii() else text(str(key)) or ""
             copy[name] = item if type(item) is int and item.bit_length() <= 256 else copied(item, depth + 1)
         return copy
+    if kind is list and depth < MAX_USAGE_DEPTH:
+        return [copied(item, depth + 1) for item in value]
+    if value is None or kind is bool or (kind is str and value.isascii()) or (kind is float and math.isfinite(value)):
+        return value
     if isinstance(value, Enum):
         return copied(value.value, depth)
     if isinstance(value, str):
@@ -75,7 +71,7 @@ def copied(value: Any, depth: int = 0) -> Any:
     if depth >= MAX_USAGE_DEPTH:
         raise LimitExceeded(f"the usage is nested deeper than the limit of {MAX_USAGE_DEPTH} levels")
     if isinstance(value, (list, tuple)):
-        return [copied(item, depth + 1) for item in value]
+        return copied(list(value), depth)
     if not isinstance(value, Mapping) and not hasattr(value, "__dict__"):
         return f"<{type(value).__name__}>"
     return copied(sent_fields(value), depth)

@@ -1,5 +1,6 @@
 """Reads the files of a report, side by side where that is quicker, and totals them."""
 
+import atexit
 import gc
 import os
 import pickle
@@ -96,6 +97,7 @@ def collect_seldom() -> None:
     """Keep the garbage collector out of the way, for the rest of this process."""
     gc.freeze()  # what was imported is no garbage, and to search it would make each forked process copy it
     gc.set_threshold(100_000)  # the usual threshold would search for reference cycles every few lines
+    atexit.register(gc.freeze)  # Python's last search, at exit, would take a sixth of a short report's time
 
 
 def _in_worker(source: Source) -> list[bytes]:

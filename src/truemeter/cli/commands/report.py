@@ -38,6 +38,7 @@ def report(
     as_csv: CsvOption = False,
 ) -> None:
     """Total logs of calls: where the tokens and the money went."""
+    collect_seldom()
     if provider:
         resolve(provider)
     zone = _zone(timezone)
@@ -55,7 +56,6 @@ def report(
     )
     if options.since and options.before and options.since >= options.before:
         raise InvalidInput("--since is after --until")
-    collect_seldom()
     paths = _usual_paths() if not files and sys.stdin.isatty() else inputs(files)
     for fault in formats()[1]:
         complain(fault)
