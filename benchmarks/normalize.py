@@ -46,6 +46,18 @@ def best(*works, rounds=10, passes=3):
     return [min(taken) for taken in times]
 
 
+def just_parsed(cases, *works, rounds=10):
+    """The least time of each, where every response is parsed, untimed, just before its turn. Callers have it so."""
+    texts, times = [json.dumps(case[0]) for case in cases], [[0] * rounds for _ in works]
+    for round in range(rounds):
+        for taken, work in zip(times, works, strict=True):
+            for text, (_, *others) in zip(texts, cases, strict=True):
+                body, start = json.loads(text), time.perf_counter()
+                work(body, *others)
+                taken[round] += time.perf_counter() - start
+    return [min(taken) for taken in times]
+
+
 def report(work, count, ours, theirs, peer):
     each = f"{ours / count * 1e6:7.1f} us   {peer} {theirs / count * 1e6:7.1f} us"
     print(f"{work:<44} {each}   {theirs / ours:6.2f}x as fast")
@@ -92,6 +104,15 @@ def dicts(cases):
     report("the same, each pass just after the other's", len(shared), *cold, "genai-prices")
     priced = best(lambda: ours(tm.price), lambda: theirs(genai_prices.types.ExtractedUsage.calc_price))
     report("normalize and price", len(shared), *priced, "genai-prices")
+    fresh = just_parsed(
+        shared,
+        lambda body, provider, model, _: tm.normalize(body, provider=provider, model=model),
+        lambda body, _, __, peer: genai_prices.extract_usage(body, **peer),
+        lambda body, provider, model, _: tm.price(tm.normalize(body, provider=provider, model=model)),
+        lambda body, _, __, peer: genai_prices.extract_usage(body, **peer).calc_price(),
+    )
+    report("just parsed: normalize", len(shared), *fresh[:2], "genai-prices")
+    report("just parsed: normalize, price", len(shared), *fresh[2:], "genai-prices")
 
 
 def against_litellm(cases):
