@@ -55,6 +55,11 @@ def test_there_is_no_other_way_in(code):
         read(lambda reading: exec(code, {"reading": reading}))
 
 
+def test_a_tier_that_is_no_name_asks_for_review_and_replaces_the_one_before():
+    record = read(lambda reading: (reading.set("service_tier", "flex"), reading.set("service_tier", 5)))
+    assert (record.service_tier, [finding.code for finding in record.findings]) == (None, ["unusable-value"])
+
+
 def test_what_each_way_in_does():
     def refine(reading):
         reading.default("output", 9)

@@ -134,3 +134,16 @@ def test_keys_in_a_plain_tuple_are_refused_when_they_are_declared():
     format = replace(openai_chat.FORMAT, keys=("meter", "engine", "id", "created", "tier"))
     with pytest.raises(errors.AdapterError, match="must be a Keys"):
         replace(SERVES, format=format)
+
+
+def test_a_provider_that_is_an_object_is_asked_for_its_url_each_time():
+    class Url:
+        host = "api.openai.com"
+
+        def __str__(self):
+            return f"https://{self.host}/v1"
+
+    url = Url()
+    assert tm.normalize(USAGE, provider=url).provider == "openai"
+    url.host = "api.deepseek.com"
+    assert tm.normalize(USAGE, provider=url).provider == "deepseek"

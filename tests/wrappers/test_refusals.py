@@ -47,6 +47,15 @@ def test_an_error_from_a_catch_all_is_caught_as_itself_and_as_the_refusal(server
     assert isinstance(raised.value, tm.BudgetExceeded) and (raised.value.plan, raised.value.budget) == ("free", 0)
 
 
+def test_such_an_error_keeps_its_own_message_beside_the_refusals(server):
+    with pytest.raises(ValueError, match=r"^top up your plan: .*budget") as raised, tally(server, budget=0):
+        try:
+            chat(server)
+        except Exception as error:
+            raise ValueError("top up your plan") from error
+    assert raised.value.args == ("top up your plan",)
+
+
 def test_it_prints_as_the_refusal_even_where_the_wrapper_prints_itself_otherwise(server):
     with pytest.raises(tenacity.RetryError, match="budget"), tally(server, budget=0):
         tenacity.retry(stop=tenacity.stop_after_attempt(1))(chat)(server)

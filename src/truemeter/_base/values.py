@@ -42,7 +42,7 @@ def each(value: Any) -> Sequence[Json]:
     for item in value:
         if type(item) is not dict:
             return list(map(view, value))
-    return value
+    return [*value]
 
 
 def copied(value: Any, depth: int = 0) -> Any:

@@ -52,8 +52,8 @@ def record_of(call: Recognized, kind: str = "message") -> UsageRecord:
         fields["created_at"] = created
     if keys.service_tier in body and (tier := lowered(body[keys.service_tier])):
         fields["service_tier"] = tier
-    if call.labels:
-        fields |= call.labels
+    if call.about:
+        fields |= call.about
     if stated.service_tier == "batch":  # a batch result's body can name the standard tier
         fields["service_tier"] = "batch"
     fields["api"], fields["model"], fields["raw"] = served.format.name, call.model, call.raw

@@ -17,8 +17,8 @@ from truemeter.limits import MAX_CALLS, MAX_COUNT, MAX_NAMES
 Path = tuple[str, ...]
 """The keys that lead to a field. `[]` stands for an item of a list."""
 
-_LABEL_READERS: dict[str, Callable[[Any], object]] = {"response_id": text, "created_at": to_time}
-_LABEL_READERS |= dict.fromkeys(LABELS, lowered)
+_ABOUT: dict[str, Callable[[Any], object]] = {"response_id": text, "created_at": to_time}
+_ABOUT |= dict.fromkeys(LABELS, lowered)
 
 
 class BilledCounts(NamedTuple):
@@ -52,7 +52,7 @@ class Measured:
         self.counts: dict[str, int | None] = {}
         self.groups: dict[str, dict[str, Any]] = {}
         """The counts of each group of meters, such as `{"ttl": {"1h": 400}}`."""
-        self.labels: Json = {}
+        self.about: Json = {}
         """What the usage says of the call's id, time, service tier, speed and region, under the record's names."""
         self.cost: Decimal | None = None
         self.unknown: tuple[Unknown, ...] = ()
@@ -87,9 +87,13 @@ class Measured:
 
     def put(self, meter: str, value: Any) -> None:
         """Feed a meter of any kind with a value that is not None."""
-        if meter in _LABEL_READERS:
-            if label := _LABEL_READERS[meter](value):
-                self.labels[meter] = label
+        if meter in _ABOUT:
+            if label := _ABOUT[meter](value):
+                self.about[meter] = label
+            else:
+                self.clear(meter)
+                if meter in LABELS and not isinstance(value, str):
+                    self.flag(findings.UNUSABLE_VALUE, f"the {meter} is {quoted(value)}, which is no name")
         elif meter == "model":
             self.name_model(text(value) or self.named_model)
         elif meter == "cost":
@@ -107,8 +111,8 @@ class Measured:
             self.name_model(None)
         elif meter == "cost":
             self.cost = None
-        elif meter in _LABEL_READERS:
-            self.labels.pop(meter, None)
+        elif meter in _ABOUT:
+            self.about.pop(meter, None)
         else:
             place = count_meter(meter)
             (self.groups.get(place.group, {}) if place.group else self.counts).pop(place.name, None)
@@ -187,17 +191,18 @@ class Measured:
             self.flag(kind, f"{meter} is sent as both {low} and {counts[meter.name]}")
 
     def _rows(self, sent: list[Any], rows: Rows, at: Path) -> list[Any]:
+        group, name_key, count_key, names = rows
         copy = []
         for row in sent:
             if type(row) is dict or type(row := copied(row)) is dict:
-                name = row.get(rows.name_key)
+                name = row.get(name_key)
                 if type(name) is not str and type(name) is not int:
                     name = copied(name) if isinstance(name, Enum) else "unspecified"
-                row = self.take(row, row_tree(rows, name), at)
+                row = self.take(row, row_tree(group, name_key, count_key, names.get(name, name)), at)
             else:
                 self._collect_unknown(row, at)
             copy.append(row)
-        if len(self.groups.get(rows.group, ())) > MAX_NAMES:
+        if len(self.groups.get(group, ())) > MAX_NAMES:
             raise LimitExceeded(f"{at[-2]} has more than the limit of {MAX_NAMES} kinds of row")
         return copy
 

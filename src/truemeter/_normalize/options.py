@@ -13,6 +13,7 @@ from truemeter.errors import InvalidInput, UnknownProvider
 from truemeter.record import SCHEMA_VERSION, Convention, UsageRecord
 
 _USUAL = {"model", "api"}
+_UNCHANGING = {str, Adapter, type(None)}  # any other provider, such as a URL object, may name another the next time
 _BLANK: Json = dict.fromkeys(UsageRecord.model_fields)
 _BLANK |= {"schema_version": SCHEMA_VERSION, "status": "complete", "parts": (), "findings": ()}
 
@@ -68,11 +69,11 @@ class Given:
 
 def check_options(provider: object, options: Options) -> Given:
     """Raises `InvalidInput` for a wrong value, and `TypeError` for an option that does not exist."""
-    if _USUAL.issuperset(options):
+    if type(provider) in _UNCHANGING and _USUAL.issuperset(options):
         try:
             return _with_usual_options(provider, options.get("model"), options.get("api"))
         except TypeError:
-            pass  # a value that cannot be hashed, which is read or refused below
+            pass  # a value that cannot be hashed, which is refused below
     return _checked(provider, options)
 
 
@@ -104,7 +105,7 @@ def _checked(provider: object, options: Options) -> Given:
     return Given(adapter, stated, layer, api, headers, request)
 
 
-@registry.lookup
+@registry.remembered
 def _with_usual_options(provider: object, model: str | None, api: str | None) -> Given:
     """Most calls give no other option, and building `Given` would be a tenth of their time."""
     return _checked(provider, {"model": model, "api": api})

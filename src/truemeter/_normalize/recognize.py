@@ -10,6 +10,8 @@ Who wrote it is the first of these that applies:
 The format is then the first of the writer's in which the payload is a whole response, a usage object, a body whose
 counts are in the headers, a stream's event, or an error. The one that `api` names is tried first, and takes any payload
 that is none of those.
+
+Rule 2 needs the usage sorted into meters, so a `Recognized` call does that when it is made.
 """
 
 from typing import Any, NamedTuple
@@ -54,10 +56,10 @@ class LoneEvent(NamedTuple):
     event: Json
 
 
-Found = Recognized | LoneEvent
+InPayload = Recognized | LoneEvent
 
 
-def recognize(given: Given, response: Any) -> Found | list[Found]:
+def recognize(given: Given, response: Any) -> InPayload | list[InPayload]:
     """The call in a payload, or each of a layer's. Raises `InvalidInput` if it is in none of its writer's formats."""
     sample, layer, is_json = response, given.layer, type(response) is dict
     if not is_json:
@@ -116,7 +118,7 @@ def unrecognized(given: Given, what: str) -> UnrecognizedPayload:
     )
 
 
-def _calls_of(layer: Layer, given: Given, response: Any) -> list[Found]:
+def _calls_of(layer: Layer, given: Given, response: Any) -> list[InPayload]:
     calls = layer.split(response)
     if calls is None:
         calls = [response]
@@ -131,7 +133,7 @@ def _calls_of(layer: Layer, given: Given, response: Any) -> list[Found]:
     return found
 
 
-def _one_call(given: Given, response: Any, payload: Json) -> Found:
+def _one_call(given: Given, response: Any, payload: Json) -> InPayload:
     """The call in a payload that is not a whole response."""
     if isinstance(response, list) or hasattr(response, "__next__") or hasattr(response, "__aiter__"):
         raise UnrecognizedPayload("this is a list or a stream, not one response: use normalize_stream or metered")

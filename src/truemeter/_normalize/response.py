@@ -5,7 +5,7 @@ from typing import Any, Unpack
 from truemeter._base.jsontext import parse_json
 from truemeter._normalize.build import event_record, joined, record_of
 from truemeter._normalize.options import Given, Options, check_options
-from truemeter._normalize.recognize import Found, Recognized, recognize
+from truemeter._normalize.recognize import InPayload, Recognized, recognize
 from truemeter._normalize.stored import is_stored_record, load_record, restated
 from truemeter.errors import AdapterError, TruemeterError
 from truemeter.record import UsageRecord
@@ -57,7 +57,7 @@ def failed(given: Given, error: Exception) -> AdapterError:
     return AdapterError(f"the {writer.name if writer else 'layer'!r} adapter failed on this payload: {error!r}")
 
 
-def _record_of_all(given: Given, response: Any, found: Found | list[Found]) -> UsageRecord:
+def _record_of_all(given: Given, response: Any, found: InPayload | list[InPayload]) -> UsageRecord:
     """A layer's payload can hold several calls, as an agent's run does."""
     calls = found if isinstance(found, list) else [found]
     records = [record_of(call) if isinstance(call, Recognized) else event_record(*call) for call in calls]

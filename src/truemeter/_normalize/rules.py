@@ -8,7 +8,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple, TypedDict
 
 from truemeter import findings
@@ -40,6 +40,11 @@ class CountFields(TypedDict):
     modalities: dict[str, dict[str, int]]
 
 
+class _Conventions(NamedTuple):
+    cache: Convention
+    reasoning: Convention
+
+
 class _Explained(NamedTuple):
     """How to read counts whose total is not the expected one."""
 
@@ -50,7 +55,7 @@ class _Explained(NamedTuple):
 
 
 def settle(fields: CountFields, measured: Measured, served: Serves, stated: Stated) -> tuple[Status, list[Finding]]:
-    """Fill `fields` with a call's counts and their conventions. Returns its status, and all of its findings."""
+    """Put a call's counts and their conventions in the fields of its record or part. Gives its status and findings."""
     counts, groups, found = measured.counts, measured.groups, [*measured.findings]
     cache, reasoning = stated.cache_convention or served.cache, stated.reasoning_convention or served.reasoning
     sent_in, sent_out, total = counts.get("input"), counts.get("output"), counts.get("total")
@@ -133,7 +138,6 @@ def _sum(counts: Counters, cache: Convention, reasoning: Convention, omitted: tu
 
 def _explain_total(counts: Counters, total: int, served: Serves, stated: Stated) -> _Explained | None:
     """How to read counts whose total is unexpected. None if the provider's known omissions explain the total."""
-    overrides = stated.cache_convention, stated.reasoning_convention
     cache, reasoning = stated.cache_convention or served.cache, stated.reasoning_convention or served.reasoning
     expected = _sum(counts, cache, reasoning, served.total_omits)
     if total == expected:
@@ -142,23 +146,23 @@ def _explain_total(counts: Counters, total: int, served: Serves, stated: Stated)
         message = f"{total - expected} tokens show only in the total of {total}"
         return _Explained(findings.REASONING_FROM_TOTAL(message), cache, reasoning, total - expected)
 
-    pairs = product((cache, _OTHER[cache]), (reasoning, _OTHER[reasoning]))
+    pairs = starmap(_Conventions, product((cache, _OTHER[cache]), (reasoning, _OTHER[reasoning])))
     fitting = [pair for pair in pairs if total == _sum(counts, *pair, served.total_omits)]
     if not fitting:
         message = f"the provider's total is {total}, but its counts add up to {expected}"
         return _Explained(findings.TOTAL_MISMATCH(message), cache, reasoning)
 
     # A convention makes no difference to a count of zero, so prefer the answer that changes least.
-    fit = min(fitting, key=lambda pair: (pair[0] != cache) + (pair[1] != reasoning))
-    changed = [index for index in (0, 1) if fit[index] != (cache, reasoning)[index]]
-    said = " and ".join(f"{('cache', 'reasoning')[index]} is {fit[index]}" for index in changed)
+    fit = min(fitting, key=lambda each: (each.cache != cache) + (each.reasoning != reasoning))
+    changed = [kind for kind, sent in (("cache", cache), ("reasoning", reasoning)) if getattr(fit, kind) != sent]
+    said = " and ".join(f"{kind} is {getattr(fit, kind)}" for kind in changed)
     message = f"the total of {total} adds up only if {said}"
-    if all(overrides[index] for index in changed):
+    if all(getattr(stated, f"{kind}_convention") for kind in changed):
         return _Explained(findings.CONVENTION_OVERRIDDEN(f"{message}; the caller's is kept"), cache, reasoning)
-    either_one = (_OTHER[cache], reasoning) in fitting and (cache, _OTHER[reasoning]) in fitting and not any(overrides)
-    if served.follows_total and not either_one:
+    either_one = (_OTHER[cache], reasoning) in fitting and (cache, _OTHER[reasoning]) in fitting
+    if served.follows_total and (not either_one or stated.cache_convention or stated.reasoning_convention):
         found = findings.CONVENTION_FROM_TOTAL(message)
-        return _Explained(found, stated.cache_convention or fit[0], stated.reasoning_convention or fit[1])
+        return _Explained(found, stated.cache_convention or fit.cache, stated.reasoning_convention or fit.reasoning)
     message += "; pass cache_convention or reasoning_convention to say so"
     return _Explained(findings.CONVENTION_CONFLICT(message), cache, reasoning)
 

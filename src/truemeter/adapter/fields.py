@@ -1,7 +1,7 @@
 """How an adapter says what each usage field means: a dotted path, and the meter that the field feeds."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -27,14 +27,13 @@ class Converted(NamedTuple):
     convert: Callable[[Any], Any]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Rows:
+class Rows(NamedTuple):
     """A list such as `[{"modality": "TEXT", "tokenCount": 9}]`. Each row feeds `<group>.<name>`."""
 
     group: str
     name_key: str
     count_key: str
-    names: Mapping[Any, str] = field(default_factory=dict)
+    names: Mapping[Any, str] = {}
     """Other spellings of a name. A name that is not here is lower-cased."""
 
 
@@ -88,10 +87,10 @@ def count_meter(name: str, *, adds: bool = False) -> Meter:
 
 
 @lru_cache(maxsize=512)
-def row_tree(rows: Rows, name: object) -> Tree:
+def row_tree(group: str, name_key: str, count_key: str, name: object) -> Tree:
     """The fields of one row in a `Rows` list, given the name that the row has."""
-    meter = Meter(rows.group, lowered(str(rows.names.get(name, name))) or "unspecified", adds=True)
-    return {rows.name_key: Ignored("it names the meter"), rows.count_key: meter}
+    meter = Meter(group, lowered(str(name)) or "unspecified", adds=True)
+    return {name_key: Ignored("it names the meter"), count_key: meter}
 
 
 def _leaf(path: str, meaning: Meaning) -> Meter | Meaning:

@@ -140,13 +140,11 @@ class LogReader:
 
     def beside(self, line: Json) -> Json:
         """The rest of a line that has usage. Token counts in it are reported, unless they repeat that usage."""
-        if self.usage_keys is None:
+        if (known := self.usage_keys) is None:
             return {}
-        rest = line.copy()
-        for key in self.usage_keys:
-            rest.pop(key, None)
-        may_have_counts = "oken" in "".join(rest) or not _NESTED.isdisjoint(map(type, rest.values()))
-        return rest if may_have_counts else {}
+        return {
+            key: item for key, item in line.items() if (type(item) in _NESTED or "oken" in key) and key not in known
+        }
 
     def finish(self) -> Sequence[LoggedCall]:
         """The calls that are still held back at the end of the file."""

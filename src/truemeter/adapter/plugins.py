@@ -7,7 +7,7 @@ import importlib
 import pkgutil
 import threading
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 from truemeter.errors import AdapterError
 
@@ -21,6 +21,11 @@ class Named(Protocol):
 
 
 T = TypeVar("T", bound=Named)
+
+
+class Loaded(NamedTuple, Generic[T]):
+    found: list[T]
+    faults: list[str]
 
 
 class Plugins(Generic[T]):
@@ -75,7 +80,7 @@ class Plugins(Generic[T]):
         with self._lock:
             return self.loaded.setdefault(name, found)
 
-    def load_all(self) -> tuple[list[T], list[str]]:
+    def load_all(self) -> Loaded[T]:
         """Every extension that loads, and why the others do not.
 
         Built-in ones come first, so that a plug-in cannot take their traffic by claiming the same host or type.
@@ -86,4 +91,4 @@ class Plugins(Generic[T]):
                 found.append(self.get(name))
             except AdapterError as error:
                 faults.append(str(error))
-        return [each for each in found if each], faults
+        return Loaded([each for each in found if each], faults)

@@ -83,7 +83,7 @@ class Reading:
 
     def label(self, name: str) -> str | None:
         """The `service_tier`, `speed` or `region` so far."""
-        return self._got.labels.get(name) if name in LABELS else None
+        return self._got.about.get(name) if name in LABELS else None
 
     def group(self, name: str) -> Mapping[str, Any]:
         """The counts so far in `ttl`, `units` or a group of modalities, such as `{"audio": 13}` for `input`."""

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 from urllib.parse import urlsplit
 
 from truemeter._base.values import Json, quoted
@@ -27,11 +27,23 @@ _T = TypeVar("_T")
 _forgetters: list[Callable[[], None]] = []
 
 
-def lookup(find: Callable[_P, _T]) -> Callable[_P, _T]:
+class Named(NamedTuple):
+    """What a provider's name or address stands for."""
+
+    adapter: Adapter
+    region: str | None = None
+
+
+class ModelApi(NamedTuple):
+    adapter: Adapter
+    served: Serves
+
+
+def remembered(find: Callable[_P, _T]) -> Callable[_P, _T]:
     """Remember a function's answers until a provider or a layer is registered."""
-    remembered = lru_cache(maxsize=1024)(find)
-    _forgetters.append(remembered.cache_clear)
-    return cast(Callable[_P, _T], remembered)
+    cached = lru_cache(maxsize=1024)(find)
+    _forgetters.append(cached.cache_clear)
+    return cast(Callable[_P, _T], cached)
 
 
 def register(adapter: Adapter | Layer, *, replace: bool = False) -> None:
@@ -53,7 +65,7 @@ def declare(fields: Mapping[Any, Meaning], *, provider: object = None, via: obje
 
     `fields` maps dotted paths to meters, or to `Ignored("why")`. Raises `AdapterError` for a meter that is unknown.
     """
-    known = resolve(provider)[0] if via is None else resolve_layer(via)
+    known = resolve(provider).adapter if via is None else resolve_layer(via)
     serves = [dataclasses.replace(served, fields={**served.fields, **fields}) for served in known.serves]
     register(dataclasses.replace(known, serves=serves), replace=True)
 
@@ -63,19 +75,19 @@ def forget_lookups() -> None:
         forget()
 
 
-def resolve(provider: object) -> tuple[Adapter, str | None]:
+def resolve(provider: object) -> Named:
     """The adapter for a name, an alias, a base URL or an adapter, and the region that the URL names.
 
     Raises `UnknownProvider` where there is none.
     """
     if type(provider) is str and (adapter := providers.loaded.get(provider)):
-        return adapter, None
+        return Named(adapter)
     if isinstance(provider, Adapter):
-        return provider, None
+        return Named(provider)
     name = str(provider).strip().lower()
     if not re.search(r"[.:/]", name):
         adapter = providers.get(name)
-        return (adapter, None) if adapter else _by_address(name, None)
+        return Named(adapter) if adapter else _by_address(name, None)
     try:
         url = urlsplit(name if "//" in name else f"//{name}")
         host, port = url.hostname or "", url.port
@@ -83,7 +95,7 @@ def resolve(provider: object) -> tuple[Adapter, str | None]:
         raise UnknownProvider(f"the provider is neither a name nor a valid URL. {GENERIC}") from None
     adapter, region = _by_address(host.removesuffix("."), port)
     in_path = re.match(adapter.path_region, url.path) if adapter.path_region else None
-    return adapter, in_path[1] if in_path else region
+    return Named(adapter, in_path[1] if in_path else region)
 
 
 def names() -> list[str]:
@@ -107,7 +119,7 @@ def layer_of_object(payload: object) -> Layer | None:
     return owners[0] if owners else None
 
 
-@lookup
+@remembered
 def _layers_of_type(kind: type) -> list[Layer]:
     return [] if kind.__module__ == "builtins" else [each for each in _all_layers() if each.owns(kind)]
 
@@ -117,12 +129,12 @@ def layer_of_keys(payload: Json) -> Layer | None:
     return next((layer for layer in _all_layers() if layer.is_certain(payload)), None)
 
 
-@lookup
+@remembered
 def _all_layers() -> list[Layer]:
-    return layers.load_all()[0]
+    return layers.load_all().found
 
 
-@lookup
+@remembered
 def layer_headers(path: str) -> dict[str, Layer]:
     """The response headers which show that a layer answered at this path, such as those of LiteLLM's proxy."""
     return {
@@ -134,56 +146,55 @@ def layer_headers(path: str) -> dict[str, Layer]:
     }
 
 
-@lookup
+@remembered
 def cache_headers() -> tuple[str, ...]:
     """The response headers in which gateways that only forward report a hit in their own cache."""
-    return tuple(adapter.cache_header for adapter in providers.load_all()[0] if adapter.cache_header)
+    return tuple(adapter.cache_header for adapter in providers.load_all().found if adapter.cache_header)
 
 
-@lookup
-def at_host(host: str, port: int | None) -> tuple[Adapter, str | None] | None:
+@remembered
+def at_host(host: str, port: int | None) -> Named | None:
     """The provider at a host, and the region that the host names."""
-    for adapter in providers.load_all()[0]:
+    for adapter in providers.load_all().found:
         for pattern in adapter.hosts:
             regex = re.escape(pattern.lower()).replace(r"\*", "[a-z0-9.-]+").replace(r"\{region\}", "([a-z0-9-]+)")
             if match := re.fullmatch(regex, f"{host}:{port}" if ":" in pattern else host):
-                return adapter, match[1] if match.groups() else adapter.host_regions.get(pattern)
+                return Named(adapter, match[1] if match.groups() else adapter.host_regions.get(pattern))
     return None
 
 
-@lookup
-def model_apis_at(path: str) -> list[tuple[Adapter, Serves]]:
+@remembered
+def model_apis_at(path: str) -> list[ModelApi]:
     """The formats that any server may have at this path, each with the adapter that reads it on an unknown server."""
-    return [(adapter, served) for ends, adapter, served in _model_apis() if ends.search(path)]
+    return [api for end, api in _model_apis() if end.search(path)]
 
 
-@lookup
-def _model_apis() -> list[tuple[re.Pattern[str], Adapter, Serves]]:
+@remembered
+def _model_apis() -> list[tuple[re.Pattern[str], ModelApi]]:
     """A format is read as a compatible server's, or else as that of the provider whose own format it is."""
 
-    def rank(pair: tuple[Adapter, Serves]) -> tuple[bool, bool, int]:
-        adapter, served = pair
-        is_own = served.format.name.startswith(f"{adapter.name}.")
-        return not adapter.name.endswith("-compatible"), not is_own, adapter.serves.index(served)
+    def rank(api: ModelApi) -> tuple[bool, bool, int]:
+        is_own = api.served.format.name.startswith(f"{api.adapter.name}.")
+        return not api.adapter.name.endswith("-compatible"), not is_own, api.adapter.serves.index(api.served)
 
-    pairs = [(adapter, each) for adapter in providers.load_all()[0] for each in adapter.serves]
-    readers: dict[str, tuple[Adapter, Serves]] = {}
-    for adapter, served in sorted((pair for pair in pairs if pair[1].format.request_keys), key=rank):
-        readers.setdefault(served.format.name, (adapter, served))
-    return [(re.compile(f"(?:{end})$"), *pair) for pair in readers.values() for end in pair[1].format.paths]
+    apis = (ModelApi(adapter, each) for adapter in providers.load_all().found for each in adapter.serves)
+    readers: dict[str, ModelApi] = {}
+    for api in sorted((each for each in apis if each.served.format.request_keys), key=rank):
+        readers.setdefault(api.served.format.name, api)
+    return [(re.compile(f"(?:{end})$"), api) for api in readers.values() for end in api.served.format.paths]
 
 
-@lookup
+@remembered
 def _by_alias() -> dict[str, Adapter]:
-    return {alias: adapter for adapter in reversed(providers.load_all()[0]) for alias in adapter.aliases}
+    return {alias: adapter for adapter in reversed(providers.load_all().found) for alias in adapter.aliases}
 
 
-def _by_address(host: str, port: int | None) -> tuple[Adapter, str | None]:
+def _by_address(host: str, port: int | None) -> Named:
     if found := at_host(host, port):
         return found
     if adapter := _by_alias().get(host):  # an alias such as `aws.bedrock` looks like a host
-        return adapter, None
+        return Named(adapter)
     # Only the host is quoted: the rest of a URL can hold a key.
     known = "" if "." in host or port else f" The providers are {', '.join(names())}."
-    broken = "".join(f" Also, {fault}." for fault in providers.load_all()[1])
+    broken = "".join(f" Also, {fault}." for fault in providers.load_all().faults)
     raise UnknownProvider(f"unknown provider {quoted(host)}.{known} {GENERIC}.{broken}")

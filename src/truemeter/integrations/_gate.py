@@ -111,8 +111,8 @@ class Gate:
 def _provider_at(provider: object, path: str) -> tuple[recognise.Provider, Target]:
     named, url = recognise.provider_named(provider), urlsplit(str(path))
     target = Target(url.hostname or "", url.port, url.path)
-    if not named.region and (there := at_host(target.host, target.port)) and there[0] is named.adapter:
-        named = named._replace(region=there[1])
+    if not named.region and (there := at_host(target.host, target.port)) and there.adapter is named.adapter:
+        named = named._replace(region=there.region)
     return recognise.behind(named, target), target
 
 

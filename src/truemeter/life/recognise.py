@@ -136,7 +136,7 @@ def may_be_paid(provider: Provider | None, method: str, path: str) -> bool:
 
 
 def _is_free_at(provider: str, path: str) -> bool:
-    return _sorted(resolve(provider)[0], path).is_free
+    return _sorted(resolve(provider).adapter, path).is_free
 
 
 def recognise(provider: Provider | None, method: str, target: Target, request: Request) -> Endpoint | None:
@@ -171,7 +171,7 @@ def _by_model(gateway: Provider | None, target: Target, request: Request) -> End
     if found is None and gateway is None:
         return None
     maker = maker_of((found and found.model) or request.model or "")
-    adapter = resolve(maker.provider)[0] if maker else None
+    adapter = resolve(maker.provider).adapter if maker else None
     if gateway is None:
         return found and found._replace(provider=adapter, model=maker.model if maker else found.model, is_named=False)
     # In another maker's format, the counts were written by the gateway, and so are read as any compatible server's.

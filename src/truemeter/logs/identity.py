@@ -130,7 +130,7 @@ def _of_both_views(one: Entry, other: Entry) -> Entry:
 
 def _are_two_requests(one: Entry, other: Entry) -> bool:
     shared = {*one.traits.programs}.intersection(other.traits.programs)
-    return any(each.keys_are_requests and each.name in shared for each in formats()[0])
+    return any(each.keys_are_requests and each.name in shared for each in formats().found)
 
 
 def _is_sharper(one: Entry, other: Entry) -> bool:

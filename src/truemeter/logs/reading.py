@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from truemeter._base.values import Json
 from truemeter.adapter.logs import LogFormat, LoggedCall, LogReader, NoCall
-from truemeter.adapter.plugins import Plugins
+from truemeter.adapter.plugins import Loaded, Plugins
 from truemeter.errors import TruemeterError, UnrecognizedPayload
 from truemeter.jobs import job_id
 from truemeter.limits import MAX_JUNK_LINES
@@ -26,10 +26,10 @@ _PRICED_AT_ONCE = 64  # calls: a report takes a tenth longer if parsing and pric
 
 
 @cache
-def formats() -> tuple[list[LogFormat], list[str]]:
+def formats() -> Loaded[LogFormat]:
     """Every kind of log, with the one that claims any line last, and why any plug-in did not load."""
     found, faults = plugins.load_all()
-    return sorted(found, key=lambda each: each.name == _LAST_RESORT), faults
+    return Loaded(sorted(found, key=lambda each: each.name == _LAST_RESORT), faults)
 
 
 class Fault(NamedTuple):
@@ -83,7 +83,7 @@ class FileReader:
     def batches(self) -> Iterator[Batch]:
         """A fault in a line is kept in its batch, and the rest still count. One in the whole file is raised."""
         lines = chatter = 0
-        for number, line in numbered(self._source, [query for each in formats()[0] for query in each.queries]):
+        for number, line in numbered(self._source, [query for each in formats().found for query in each.queries]):
             lines, self._number = lines + 1, number
             if type(line) is bytes and self._is_chatter(line):
                 chatter += 1
@@ -140,7 +140,7 @@ class FileReader:
     def _read(self, line: Json) -> None:
         format = self._format
         if format is None or not format.claims(line):
-            format = next(each for each in formats()[0] if each.claims(line))
+            format = next(each for each in formats().found if each.claims(line))
             if format.name != _LAST_RESORT:
                 self._format, self._is_a_log = format, True
         reader = self._readers.get(format) or self._readers.setdefault(format, format.reader(self._log))

@@ -48,7 +48,7 @@ def read(paths: Sequence[Path], options: Options, on_lines: Callable[[int], None
 
 def usual_paths() -> list[Path]:
     """The places on this machine where the agents that a reader knows have left logs."""
-    patterns = [pattern for each in formats()[0] if each.usual_paths for pattern in each.usual_paths()]
+    patterns = [pattern for each in formats().found if each.usual_paths for pattern in each.usual_paths()]
     found = (Path(name) for pattern in patterns for name in sorted(glob(os.path.expanduser(pattern))))  # noqa: PTH111, PTH207
     return [path for path in found if path.is_file() or any(map(may_be_a_log, path.rglob("*")))]
 

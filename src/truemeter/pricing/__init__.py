@@ -11,6 +11,9 @@ A rate has three forms: a source's flat table, a `RateCard`, and a `Schedule` of
 7. `charge` multiplies, and makes the lines.
 8. `ranges` bounds whatever is left open.
 
+Four more files price what has no usage. `worst_case` prices tokens at the dearest rates. `ceiling` applies that to a
+request. `tops` uses the ceiling as the `high` of a bill, and `guesses` gives a budget a figure where there is no top.
+
 A new billing quirk goes in `sources/supplement.toml` if it is a rate, and in the provider's `Listing` if it decides
 which rate applies.
 """

@@ -16,7 +16,7 @@ _SAID = ("same_as", "times", "region")
 def _known_provider(name: str) -> str:
     """A rule for a misspelt provider would do nothing, and no bill would show that."""
     try:
-        return registry.resolve(name)[0].name
+        return registry.resolve(name).adapter.name
     except UnknownProvider as error:
         raise ValueError(str(error)) from None
 

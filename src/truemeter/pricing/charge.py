@@ -34,7 +34,8 @@ class Charges:
         self.unpriced: tuple[str, ...] = ()
         """The meters that were used and have no rate."""
 
-    def doubt(self, *findings: Finding) -> None:
+    def leave_open(self, *findings: Finding) -> None:
+        """Say that the cost needs its range worked out, with any findings that say why."""
         self.findings, self.is_certain = self.findings + findings, False
 
 
@@ -44,7 +45,7 @@ class Span(NamedTuple):
 
 
 def add_units(piece: Piece, one_request: bool = True) -> None:
-    """Add the units after the tokens. Unpriced tokens are left out if a priced unit measures the same work.
+    """Add the units after the tokens. Unpriced tokens are set to 0 if a priced unit measures the same work.
 
     If a unit's fee depends on a variant that the usage lacks, such as a resolution, the dearest variant is used, and
     the piece says that this is unclear.
@@ -92,12 +93,12 @@ def charge(charges: Charges, piece: Piece, prices: Prices, with_lines: bool) -> 
             if price.saving:
                 charges.savings = EXACT.fma(price.saving, quantity, charges.savings)
             if price.finding:
-                charges.doubt(price.finding)
+                charges.leave_open(price.finding)
         else:
             rate, amount, basis = None, None, "no-rate"
             charges.unpriced += (meter,)
             if schedule.card and not schedule.fault:  # otherwise the schedule's findings say why nothing has a rate
-                charges.doubt(
+                charges.leave_open(
                     kinds.NO_RATE(f"{quantity} of {meter} have no rate here: {_remedy(meter, schedule.card)}")
                 )
         if with_lines:

@@ -27,7 +27,7 @@ from truemeter.pricing.sources.base import PRICE_DIGITS
 from truemeter.pricing.sources.slots import scaled
 from truemeter.record import UsageRecord
 
-Given = RateCard | RateBook | None
+Cards = RateCard | RateBook | None
 OLD_AFTER = timedelta(days=45)
 
 
@@ -64,7 +64,7 @@ def rates(
     return _card_with_limits(timeline, timeline.since(moment))
 
 
-def choose(given: Given, usage: UsageRecord, model: str | None, is_main: bool) -> Schedule:
+def choose(given: Cards, usage: UsageRecord, model: str | None, is_main: bool) -> Schedule:
     """The prices for one model's work in a call. `is_main` says that it is the record's own model, and not a part's."""
     provider, at = usage.provider, usage.created_at
     read_detail = listing_of(provider).detail
@@ -79,7 +79,7 @@ class _Timeline:
 
     def __init__(
         self,
-        given: Given,
+        given: Cards,
         provider: str,
         model: str | None,
         other_model: str | None,

@@ -59,7 +59,7 @@ def load_catalog() -> None:
 def listing_of(provider: str) -> Listing:
     """The provider's listing, with its ids filled in. A stored record's provider may have no adapter here."""
     try:
-        listing = registry.resolve(provider)[0].prices
+        listing = registry.resolve(provider).adapter.prices
     except TruemeterError:
         listing = Listing()
     litellm_ids = (provider.replace("-", "_"),) if listing.litellm is None else listing.litellm

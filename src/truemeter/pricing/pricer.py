@@ -12,7 +12,7 @@ from truemeter.pricing.bill import Bill, Line
 from truemeter.pricing.book import RateBook
 from truemeter.pricing.cards import RateCard
 from truemeter.pricing.charge import Charges, add_units, charge, swing
-from truemeter.pricing.choose import Given, choose
+from truemeter.pricing.choose import Cards, choose
 from truemeter.pricing.divide import Piece, divide
 from truemeter.pricing.ranges import bounds
 from truemeter.pricing.schedule import Schedule
@@ -39,7 +39,7 @@ def price(usage: UsageRecord, card: RateCard | RateBook | None = None) -> Bill:
     return bill_of(usage, card, True)
 
 
-def bill_of(usage: UsageRecord, card: Given, with_lines: bool) -> Bill:
+def bill_of(usage: UsageRecord, card: Cards, with_lines: bool) -> Bill:
     """`price`, unchecked. A caller that only adds bills up saves time by leaving the lines out."""
     model, own_findings, is_complete = usage.model, usage.findings, usage.status == "complete"
     main, parts, billable = choose(card, usage, model, True), usage.parts, usage.billable
@@ -100,7 +100,7 @@ def _is_free(pieces: list[Piece], findings: tuple[Finding, ...]) -> bool:
     return is_known and bool(pieces) and all(piece.schedule.is_free for piece in pieces)
 
 
-def _takes_reported(card: Given, main: Schedule) -> bool:
+def _takes_reported(card: Cards, main: Schedule) -> bool:
     """A user's own card wins over the provider's reported charge, unless their book says otherwise."""
     return main.from_catalog or (isinstance(card, RateBook) and card.reported_cost)
 
@@ -128,12 +128,12 @@ def _itemize(charges: Charges, piece: Piece, effects: set[Effect], with_lines: b
     prices = schedule.prices(None if effects and Effect.ANY_CONTEXT_TIER in effects else total_input)
     if piece.unclear or (has_units and schedule.alternatives) or not schedule.tokens_are_certain:
         matter = (each for each in piece.unclear if each.always or swing(each, schedule, prices) != (ZERO, ZERO))
-        charges.doubt(*(each.finding for each in matter))
+        charges.leave_open(*(each.finding for each in matter))
     charge(charges, piece, prices, with_lines)
     charges.findings += schedule.findings
 
 
-def _parts(usage: UsageRecord, card: Given, main: Schedule) -> list[Piece]:
+def _parts(usage: UsageRecord, card: Cards, main: Schedule) -> list[Piece]:
     """A piece for each billed part, and one for the units that belong to no part."""
     pieces: list[Piece] = []
     rest = dict(usage.units)
@@ -161,7 +161,7 @@ def _in_one_currency(pieces: list[Piece]) -> tuple[list[Piece], RateBook]:
     return pieces, RateBook.of(cards)
 
 
-def _default_currency(card: Given) -> str:
+def _default_currency(card: Cards) -> str:
     if isinstance(card, RateBook):
         return card.cards[0].currency if card.cards and not card.catalog else "USD"
     return card.currency if card else "USD"

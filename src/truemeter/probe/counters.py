@@ -80,7 +80,7 @@ def well_known_fields(format: Format) -> dict[Field, Meaning]:
 
 def generic_adapter(format: Format) -> Adapter | None:
     """The adapter that truemeter offers for an unknown server of this format."""
-    adapters = (registry.resolve(name)[0] for name in _GENERIC)
+    adapters = (registry.resolve(name).adapter for name in _GENERIC)
     return next((each for each in adapters if any(served.format is format for served in each.serves)), None)
 
 

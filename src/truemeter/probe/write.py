@@ -118,6 +118,6 @@ class Destination:
 
 def known_provider(name_or_url: str) -> Adapter | None:
     try:
-        return registry.resolve(name_or_url)[0]
+        return registry.resolve(name_or_url).adapter
     except UnknownProvider:
         return None

@@ -30,8 +30,8 @@ def _also_a(base: type[BaseException]) -> type[BudgetExceeded]:
     """A `BudgetExceeded` that is also another error. It pickles as a plain one, since no module has this class."""
     members = {
         "__module__": BudgetExceeded.__module__,
-        "__str__": Exception.__str__,
-        "__reduce__": lambda self: (BudgetExceeded, self.args, vars(self)),
+        "__str__": lambda self: self._text,
+        "__reduce__": lambda self: (BudgetExceeded, (self._text,), vars(self)),
     }
     return type("BudgetExceeded", (BudgetExceeded, base), members)
 
@@ -57,7 +57,7 @@ def unwrapped(error: Exception) -> BudgetExceeded | None:
     """What a tally raises in place of an error that hides a refusal. None if the error is to go on as it is.
 
     A framework's `except Exception` looks just like the application's. So the result is a `BudgetExceeded` and also of
-    the error's own class, and a handler for either still catches it.
+    the error's own class, with both messages, and a handler for either still catches it.
     """
     if isinstance(error, BudgetExceeded) or (refusal := behind(error)) is None:
         return None
@@ -67,10 +67,11 @@ def unwrapped(error: Exception) -> BudgetExceeded | None:
         own_class: type = type(error)
         kind = _also_a(own_class)
         both = kind.__new__(kind)
-        both.args = refusal.args
+        both.args, said = error.args, str(error)
     except (TypeError, AttributeError):  # the class allows no subclass, or is frozen
         return None
-    vars(both).update(vars(refusal) | vars(error))
+    text = said if str(refusal) in said else ": ".join(filter(None, (said, str(refusal))))
+    vars(both).update(vars(refusal) | vars(error), _text=text)
     return both
 
 

@@ -72,8 +72,8 @@ def conform(
 
 
 def _chosen(providers: Sequence[str], apis: Sequence[str]) -> list[spec.Vector]:
-    named = dict.fromkeys(registry.resolve(name)[0] for name in providers)
-    found = list(spec.vectors(named or registry.providers.load_all()[0]))
+    named = dict.fromkeys(registry.resolve(name).adapter for name in providers)
+    found = list(spec.vectors(named or registry.providers.load_all().found))
     if without := [adapter.name for adapter in named if all(each.record.provider != adapter.name for each in found)]:
         raise InvalidInput(f"{without[0]} has no vectors, since none of its fixtures has real token counts")
     formats = sorted({vector.fixture.api for vector in found})

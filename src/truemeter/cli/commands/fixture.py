@@ -59,7 +59,7 @@ def fixture(
 
     Work the figures out from the provider's documentation. The adapter is checked against them.
     """
-    adapter = resolve(provider)[0]
+    adapter = resolve(provider).adapter
     subject = resolve_layer(via) if via else adapter
     if not re.fullmatch(r"\w[\w.-]*", name) or not source.strip():
         raise InvalidInput("--name takes letters, digits, dots and dashes, and --source cannot be empty")

@@ -56,7 +56,7 @@ def prices(
 
 
 def _coverage(provider: str | None, on: date, json: bool) -> None:
-    rows = coverage.table(on, [registry.resolve(provider)[0].name] if provider else None)
+    rows = coverage.table(on, [registry.resolve(provider).adapter.name] if provider else None)
     if json:
         print_json([row._asdict() for row in rows])
         return
@@ -70,7 +70,7 @@ def _cards(
     model: str, provider: str | None, region: str | None, on: date | None, book: RateBook | None
 ) -> Iterator[tuple[str, RateCard]]:
     if provider:
-        yield registry.resolve(provider)[0].name, find_card(provider, model, on, cards=book, region=region)
+        yield registry.resolve(provider).adapter.name, find_card(provider, model, on, cards=book, region=region)
         return
     found = []
     for name in registry.providers.names():

@@ -63,7 +63,7 @@ def probe(
     server, endpoints = Server(url, key, timeout), _chosen(api)
     destination = None if write is None else Destination(write)
     layer = None if via is None else registry.resolve_layer(via)
-    adapter = registry.resolve(provider)[0] if provider else known_provider(server.base)
+    adapter = registry.resolve(provider).adapter if provider else known_provider(server.base)
     if adapter is None and destination:
         adapter = destination.known
     elif adapter is None and layer:

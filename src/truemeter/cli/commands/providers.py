@@ -40,7 +40,7 @@ def _named(name: str) -> list[Subject]:
     """LiteLLM is both a provider and a layer."""
     layer = registry.layers.get(name.strip().lower().removeprefix("via ").replace("_", "-"))
     try:
-        adapter = registry.resolve(name)[0]
+        adapter = registry.resolve(name).adapter
     except UnknownProvider:
         if layer is None:
             raise

@@ -57,7 +57,7 @@ def report(
     if options.since and options.before and options.since >= options.before:
         raise InvalidInput("--since is after --until")
     paths = _usual_paths() if not files and sys.stdin.isatty() else inputs(files)
-    for fault in formats()[1]:
+    for fault in formats().faults:
         complain(fault)
     try:
         result = read(paths, options, lambda lines: _show_progress(f"{lines:,} lines"))

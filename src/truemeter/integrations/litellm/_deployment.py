@@ -65,7 +65,7 @@ class Deployment:
             urls = self._call.get("api_base"), self._call.get("aws_bedrock_runtime_endpoint")
             with suppress(UnknownProvider):
                 adapter, region = named_provider([*urls, self.named])
-        adapter = adapter or resolve("openai-compatible")[0]
+        adapter = adapter or resolve("openai-compatible").adapter
         return adapter, region or lowered(self._region(adapter))
 
     def _region(self, adapter: Adapter) -> str | None:

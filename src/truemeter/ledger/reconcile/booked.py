@@ -38,7 +38,7 @@ class Day:
 def provider_name(provider: str) -> str:
     """The adapter's name for "OpenAI" or a base URL. A provider with no adapter here keeps its own name."""
     try:
-        return resolve(provider)[0].name
+        return resolve(provider).adapter.name
     except UnknownProvider:
         return provider
 

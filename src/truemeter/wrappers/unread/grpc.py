@@ -54,7 +54,9 @@ def _tap(stub: Any) -> Tap | None:
 
 @lru_cache(maxsize=1024)
 def _owner(method: str) -> Adapter | None:
-    return next((each for each in providers.load_all()[0] if each.rpcs and method.startswith(each.rpcs.package)), None)
+    return next(
+        (each for each in providers.load_all().found if each.rpcs and method.startswith(each.rpcs.package)), None
+    )
 
 
 def _server(stub: Any) -> tuple[str, int] | None:
