@@ -1,5 +1,6 @@
 """Codex, Gemini CLI and opencode, in what their fixtures do not show: older releases and runs that went wrong."""
 
+import json
 from itertools import permutations
 
 from tests.logs.lines import NOON, has
@@ -149,6 +150,33 @@ def test_a_codex_parent_that_is_joined_after_its_copy_keeps_its_calls(run):
     fork = [line | {"timestamp": later} for line in (start("b", forked_from_id="a")[0], *parent, counted(2))]
     report = run([*fork, *parent], options=["--by", "session"])
     assert {row["session"]: row["requests"] for row in report["groups"]} == {"a": 1, "b": 1}
+
+
+FAST = codex("event_msg", type="thread_settings_applied", thread_settings={"service_tier": "priority"})
+
+
+def test_a_codex_file_that_is_joined_on_keeps_its_own_tier(run):
+    whole = [*start(), counted(1), FAST, counted(2), codex("response_item", type="message")]
+    has(run(whole * 2), requests=2, total="0.006", code=0)
+    # `cat` puts the next file's first line on the last line of a file that has no line break at its end.
+    texts = ["\n".join(json.dumps(line, separators=(",", ":")) for line in file) for file in (whole, start("b"))]
+    has(run(["".join(texts), counted(5)]), requests=3, total="0.008", code=0)
+
+
+def test_the_tail_of_a_codex_file_has_either_tier_and_adds_nothing_to_the_whole(run):
+    whole = [*start(), FAST, counted(1), counted(2), start()[1], counted(3)]
+    has(run(whole[4:]), requests=2, total=None, low="0.004", high="0.008")
+    for files in (*permutations([whole, whole[4:]]), [whole + whole[4:]]):
+        has(run(*files), requests=3, total="0.012", code=0)
+
+
+def test_codex_totals_that_begin_again_within_a_turn_are_no_doubt(run):
+    has(run([*start(), counted(7), counted(2), counted(3)]), requests=3, total="0.006", code=0)
+
+
+def test_codex_exec_totals_with_no_thread_may_be_any_threads(run):
+    for tail in (turn(1)[1:], turn(3)[1:]):
+        assert run(turn(2), tail, options=["--no-forks"])["total"] is None
 
 
 def test_a_codex_event_repeats_the_record_before_it_whatever_their_totals(run):

@@ -69,7 +69,9 @@ def test_what_has_no_bound_is_named_apart_from_the_top_of_the_rest(run, cli, tmp
     report = run([unfinished(1), LAUNCHED, SEARCHED])
     has(report, low="0.02101", high=None, counted_high="0.121", no_high_because={"background": 1, "search": 1})
     table = cli("report", tmp_path / "0.jsonl", "--rates", tmp_path / "card.toml").out
-    assert table.startswith("$0.0210 to $0.1210; 0 of 1 call is exact\nThat top leaves out")
+    assert table.startswith(
+        "$0.0210 to $0.1210; 0 of 1 call is exact, and 2 other lines may add to the cost\nThat top leaves"
+    )
     assert "With no upper bound, and so not in the top:\n      1  Background subagents" in table
 
 

@@ -3,6 +3,7 @@
 Each session is given whole in at least one kind of log, and then in any number of other kinds, whole or cut.
 """
 
+import json
 import os
 import random
 from dataclasses import dataclass, replace
@@ -29,11 +30,13 @@ class Made:
     agent: str | None = None
     is_helper: bool = False
     """Only the totals show it."""
+    is_fast: bool = False
+    starts_a_turn: bool = True
 
     @property
     def cost(self):
         """By the tests' rate card, with writes that last an hour."""
-        return (self.new + Decimal(self.read) / 10 + 2 * self.written + 10 * self.output) / 10**6
+        return (self.new + Decimal(self.read) / 10 + 2 * self.written + 10 * self.output) * (1 + self.is_fast) / 10**6
 
     @property
     def time(self):
@@ -221,10 +224,11 @@ def test_many_of_those_histories_have_a_total(run):
 
 def codex_usage(calls):
     sent, read = sum(call.new + call.read for call in calls), sum(call.read for call in calls)
-    return {"input_tokens": sent, "cached_input_tokens": read, "output_tokens": sum(call.output for call in calls)}
+    usage = {"input_tokens": sent, "cached_input_tokens": read, "cache_write_input_tokens": 0}
+    return usage | {"output_tokens": sum(call.output for call in calls)}
 
 
-def rollout(thread, parent, calls, copied):
+def rollout(thread, parent, calls, copied, *, has_turn_ids, has_records):
     """The first `copied` calls are the parent's."""
 
     def line(kind, at, **payload):
@@ -232,16 +236,31 @@ def rollout(thread, parent, calls, copied):
 
     lines = [line("session_meta", calls[copied], id=thread, model_provider="openai", forked_from_id=parent)]
     for index, call in enumerate(calls):
-        at, info = calls[max(index, copied)], {"total_token_usage": codex_usage(calls[: index + 1])}
-        event = line("event_msg", at, type="token_count", info=info | {"last_token_usage": codex_usage([call])})
-        again = line("session_meta", at, id=parent if index < copied else thread, model_provider="openai")
-        lines += [line("turn_context", at, turn_id=f"t{call.number}", model="m"), again, event, event]
+        at, usage, totals = calls[max(index, copied)], codex_usage([call]), codex_usage(calls[: index + 1])
+        if call.is_fast and not (index and calls[index - 1].is_fast):
+            lines.append(
+                line("event_msg", at, type="thread_settings_applied", thread_settings={"service_tier": "fast"})
+            )
+        if call.starts_a_turn:
+            turn = {"turn_id": f"t{call.number}"} if has_turn_ids else {}
+            again = line("session_meta", at, id=parent if index < copied else thread, model_provider="openai")
+            lines += [line("turn_context", at, model="m", **turn), *[again] * (call.number % 2)]
+            lines += [each for each in lines if each["payload"].get("type") == "token_count"][-1:]
+        if has_records:
+            lines.append(line("token_usage_record", at, usage=usage, thread_token_usage=totals))
+        event = line("event_msg", at, type="token_count", info={"total_token_usage": totals, "last_token_usage": usage})
+        lines += [event, event, line("response_item", at, type="message")]
     return lines
+
+
+def joined(rng, files):
+    """As `cat` gives them, where a file may lack its last line break."""
+    texts = ("\n".join(json.dumps(line, separators=(",", ":")) for line in file) for file in files)
+    return ["".join(text + rng.choice(("", "\n")) for text in texts)]
 
 
 def executed(thread, calls, copied):
     begun = [{"type": "thread.started", "thread_id": thread}, {"type": "turn.started"}]
-    begun += [{"type": "item.completed", "item": {"type": "file_change"}}] * len(calls)
     return [
         [*begun, {"type": "turn.completed", "usage": codex_usage(calls[:end])}]
         for end in range(copied + 1, len(calls) + 1)
@@ -252,18 +271,31 @@ def executed(thread, calls, copied):
 @pytest.mark.parametrize("has_forks", [True, False])
 def test_the_range_holds_the_cost_of_a_codex_history(run, seed, has_forks):
     rng, numbers, threads, files, truth = random.Random(seed), count(1), {}, [], 0
+    release = {"has_turn_ids": rng.random() < 0.7, "has_records": rng.random() < 0.3}
+    heads = []
+    has_fast = rng.random() < 0.5  # `codex exec` does not print the tier, so such a history has only rollouts
     for thread in "abc"[: rng.randint(1, 3)]:
         parent = rng.choice([None, *threads]) if has_forks else None
-        inherited = threads[parent][: rng.randint(1, len(threads[parent]))] if parent else []
-        own = [
-            replace(call, written=0, new=call.written) for call in conversation(rng, numbers, "m", rng.randint(1, 4))
-        ]
-        threads[thread], truth = [*inherited, *own], truth + sum(call.cost for call in own)
-        stored, runs = (
-            rollout(thread, parent, threads[thread], len(inherited)),
-            executed(thread, threads[thread], len(inherited)),
-        )
-        files += runs if rng.random() < 0.3 else [stored]
-        files += [stored[: rng.randint(1, len(stored))], *rng.sample(runs, rng.randint(0, len(runs)))]
+        calls = threads[thread] = threads[parent][: rng.randint(1, len(threads[parent]))] if parent else []
+        copied = len(calls)
+        for call in conversation(rng, numbers, "m", rng.randint(1, 5)):
+            is_fast = bool(calls and calls[-1].is_fast) or (has_fast and rng.random() < 0.3)
+            starts = len(calls) == copied or rng.random() < 0.5
+            calls.append(replace(call, written=0, new=call.written, is_fast=is_fast, starts_a_turn=starts))
+            truth += calls[-1].cost
+        stored = rollout(thread, parent, calls, copied, **release)
+        runs = [] if has_fast else executed(thread, calls, copied)
+        head, tail = stored[: rng.randint(1, len(stored))], stored[rng.randrange(len(stored)) :]
+        if runs and rng.random() < 0.3:
+            files += runs
+        else:
+            files.append(rng.choice((stored, stored + stored, head + stored, stored + tail, tail + stored)))
+        files += [head, tail, *cut(rng, runs)]
+        heads.append(head)
+        if rng.random() < 0.3:
+            files.append(joined(rng, rng.choices(heads, k=3)))
     rng.shuffle(files)
-    holds(run(*files, options=["--model", "m", *([] if has_forks else ["--no-forks"])]), truth)
+    report = run(*files, options=["--model", "m", *([] if has_forks else ["--no-forks"])])
+    # The tail of `codex exec`'s output can have a turn that never ends, which has no top.
+    assert Decimal(report["low"]) <= truth <= Decimal(report["high"] or report["counted_high"]), (truth, report)
+    assert report["total"] is None or Decimal(report["total"]) == truth

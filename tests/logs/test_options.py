@@ -167,6 +167,7 @@ def test_the_cache_table_opens_with_the_causes_and_a_compaction_is_no_miss(run, 
     table = cli("report", tmp_path / "0.jsonl", "--cache", "--rates", tmp_path / "card.toml").out.splitlines()
     # The four calls cost 0.0655.
     assert table[4].split()[:5] == ["a", "pause", "1", "$0.0138", "21.1%"] and max(map(len, table)) <= 80
+    assert "2026-W49" in cli("report", tmp_path / "0.jsonl", "--cache", "--by", "week").out
 
 
 def test_a_loss_of_unknown_cost_is_not_added_up_as_nothing(cli, tmp_path):

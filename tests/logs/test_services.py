@@ -32,6 +32,8 @@ def test_an_agent_may_hold_the_calls_of_its_trace_whose_parents_are_absent(run):
     agent = span("agent", "root", 2, **{"gen_ai.operation.name": "invoke_agent"})
     has(run([agent, span("a", "gone", 1), span("b", "gone", 1)]), requests=2, total=None, low="0.004", high="0.008")
     has(run([agent, span("beside", "root", 1)]), total="0.006", code=0)
+    workflow = span("workflow", None, 1, **{"traceloop.span.kind": "workflow"})
+    has(run([workflow, span("a", "gone", 1)]), total=None, low="0.002", high="0.004")
 
 
 def test_tempos_and_jaegers_exports_are_read_and_are_the_same_spans(run):

@@ -84,16 +84,23 @@ class Exec(LogReader):
             thread.searches -= thread.turn_searches
             thread.unfinished -= 1
             return NoCall.REPEAT
-        id, scope = self._id, f"codex exec {self._id or self.log.name}"
+        id, scope = self._id, f"codex exec {self._id}"
         if sent < thread.sent:
             thread.first = usage
         thread.seen.add(str(usage))
         thread.sent, thread.unfinished = sent, 0
         # A thread's totals that are apart have begun again, or else the largest holds the others.
-        may_hold = [scope] if self.log.no_forks else ["codex rollouts", "codex exec"]
+        # Totals with no thread id, as in the tail of a file, may be any thread's.
+        is_alone = id and self.log.no_forks
+        may_hold = [scope, "codex exec None", "codex None"] if is_alone else ["codex rollouts", "codex exec"]
         read, summary = partial(self._record, usage, thread.searches), Summary(None, id and f"codex {id}", may_hold)
         return LoggedCall(
-            read, f"{scope} {thread.first}", sent, scopes=[scope, "codex exec"], summary=summary, session=id
+            read,
+            f"codex exec {id or self.log.name} {thread.first}",
+            sent,
+            scopes=[scope, "codex exec"],
+            summary=summary,
+            session=id,
         )
 
     def _record(self, usage: Json | None, searches: int) -> UsageRecord:

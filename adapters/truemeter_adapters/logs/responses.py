@@ -3,8 +3,11 @@
 This reader gets each line that no other claims.
 """
 
+from collections import Counter
+
 from truemeter.adapter import (
     Json,
+    Log,
     LogFormat,
     LoggedCall,
     LogReader,
@@ -47,6 +50,12 @@ def _unwrapped(line: Json) -> tuple[object, str | None] | None:
 
 
 class Responses(LogReader):
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._moment: object = None
+        self._alike: Counter[str] = Counter()
+        """How many calls with no id, at that moment, have had each content."""
+
     def read(self, line: Json) -> Said:
         if (unwrapped := _unwrapped(line)) is None:
             return NoCall.OTHER
@@ -84,6 +93,13 @@ class Responses(LogReader):
 
     def _identify(self, call: LoggedCall, usage: UsageRecord, line: Json, *, has_own_time: bool) -> None:
         if usage.response_id is None and not line.get("attempt_id"):
+            if usage.created_at:
+                # Equal lines in a row are separate calls. Found again, in this file or another, they may be a copy.
+                if usage.created_at != self._moment:
+                    self._moment, self._alike = usage.created_at, Counter()
+                labels = call.tenant, call.session, call.task, line.get("request_id")
+                self._alike[content := f"response {usage.provider} {usage.model} {labels} {usage.raw}"] += 1
+                call.key, call.guess = f"{content} {usage.created_at} {self._alike[content]}", True
             return
         # An application's own `request_id` can cover several calls, so it can only tell calls apart.
         upstream = text(line.get("attempt_id") or line.get("requestId"))

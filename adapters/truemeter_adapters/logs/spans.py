@@ -27,6 +27,17 @@ _COUNT = re.compile(r"usage\.|token_count\.|(?:input|output|prompt|completion)_?
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _MODEL_CALLS = ("chat", "text_completion", "generate_content", "embeddings")
+_AROUND_CALLS = (
+    "invoke_agent",
+    "invoke_workflow",
+    "execute_tool",
+    "AGENT",
+    "CHAIN",
+    "TOOL",
+    "agent",
+    "workflow",
+    "task",
+)
 
 
 def _resources(line: Json) -> Sequence[Json]:
@@ -134,8 +145,9 @@ class Spans(LogReader):
 
 
 def _is_agent(attributes: Json) -> bool:
-    kind = attributes.get("gen_ai.operation.name") or attributes.get("openinference.span.kind")
-    return kind in ("invoke_agent", "AGENT", "CHAIN")
+    """Whether the span says that it is something else than one model call, such as an agent, a workflow or a tool."""
+    kinds = map(attributes.get, ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind"))
+    return next(filter(None, kinds), None) in _AROUND_CALLS
 
 
 def _is_answered_call(span: Json) -> bool:

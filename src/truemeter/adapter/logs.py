@@ -26,8 +26,8 @@ class Gap(Enum):
     OUTPUT_LIMIT = "Unfinished calls, whose output is at most the model's limit"
     COMPACTION = "Compactions, which are logged with the size of their input and no usage"
     SUBAGENT = "Subagents whose own file is absent, bounded by their tool uses and their last call"
-    SUBAGENT_MODEL = "Subagents whose own file is absent, and whose model the log does not name"
-    BACKGROUND = "Background subagents and workflows whose own files are absent"
+    SUBAGENT_MODEL = "Subagents whose own file is absent, and whose model is not named: give their files"
+    BACKGROUND = "Background subagents and workflows: give their own files"
     SEARCH = "Web searches, whose fee is counted, and whose helper call is not logged"
 
 
@@ -57,7 +57,8 @@ class LoggedCall:
     """Of the lines with one key, the one with the highest rank counts, and the later one among equals."""
     _: KW_ONLY
     guess: bool = False
-    """Different calls could have this key too. Unless the lines have the same time, the cost is then a range."""
+    """Different calls could have this key too. The cost is then a range, unless both lines have a
+    response id and the same time."""
     scopes: Sequence[str] = ()
     """What the call belongs to, such as a session or a span, for any `Summary` of that."""
     summary: Summary | None = None

@@ -28,7 +28,7 @@ _CAUSES: dict[Cause, tuple[str, str]] = {
     "system-changed": ("system prompt", "Change settings between sessions"),
     "messages-changed": ("history changed", "Add to the history; do not edit it"),
     "other-model": ("another model", "Switch models between sessions"),
-    "prefix-or-provider": ("not stated", "Keep the start of the prompt fixed"),
+    "prefix-or-provider": ("not stated", "Check if the prompt's start changes"),
     "no-later-call": ("never read", "Do not cache a conversation's last turn"),
 }
 """The name of each cause in a table, and what to do about it."""
@@ -39,7 +39,10 @@ def as_tables(report: Report) -> None:
     for row in report.overall:
         screen.print(_headline(row), style="bold")
     if report.rows:
-        screen.print("", *(_losses(report) if report.options.cache else _groups(report)), sep="\n")
+        if report.options.cache:
+            screen.print("", *_losses(report), sep="\n")
+        if not report.options.cache or [*report.options.by] != ["model"]:
+            screen.print("", *_groups(report), sep="\n")
     else:
         screen.print("No calls in this period" if report.options.since or report.options.before else "No calls")
     if report.reasons:
@@ -54,10 +57,11 @@ def _headline(row: Row) -> str:
     low, high = _money(sums.low, row, ROUND_FLOOR), _money(row.counted_high, row, ROUND_CEILING)
     cost = f"{low} to {high}" if row.counted_high > sums.low else f"At least {low}" if sums.low else "An unknown cost"
     exact = f"{sums.requests - sums.unpriced_requests:,} of {counted(sums.requests, 'call')}"
-    more = "\nThat top leaves out what has no upper bound, which is named below."
-    return f"{cost}; {exact} {'is' if sums.requests == 1 else 'are'} exact" + (
-        more if sums.high is None and row.counted_high > sums.low else ""
-    )
+    said = f"{cost}; {exact} {'is' if sums.requests == 1 else 'are'} exact"
+    if (others := sums.review_requests - sums.unpriced_requests) > 0:
+        said += f", and {counted(others, 'other line')} may add to the cost"
+    is_open = sums.high is None and row.counted_high > sums.low
+    return said + ("\nThat top leaves out what has no upper bound, which is named below." if is_open else "")
 
 
 def _groups(report: Report) -> Iterator[Listing | str]:

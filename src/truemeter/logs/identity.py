@@ -66,7 +66,8 @@ class Calls:
             is_earlier = later.rank < earlier.rank or (later.rank == earlier.rank and _is_sharper(earlier, later))
             kept, other = (earlier, later) if is_earlier else (later, earlier)
             self._by_id[key] = pack(_completed(kept, other))
-            if other.guess and not (kept.at and other.at and int(kept.at) == int(other.at)):
+            is_same_moment = kept.at and other.at and int(kept.at) == int(other.at)
+            if other.guess and not (is_same_moment and kept.traits.id_kind):
                 self._put(None, pack(other.unsure(GUESSED)._replace(scopes=())))
 
     def _file_by_response(self, entry: Entry) -> None:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from truemeter import findings
 from truemeter._base.money import ZERO
+from truemeter.adapter.logs import Summary
 from truemeter.logs.entries import GAPS, LEFT_OPEN, Cost, Entry, Offer, Packed, Traits, pack, scope_digest, stem, unpack
 from truemeter.pricing import RateBook, price
 from truemeter.pricing.findings import REQUEST_SIZES_UNKNOWN, WRITE_LIFETIME_UNKNOWN
@@ -46,6 +47,19 @@ class _Size(NamedTuple):
     output: int
 
 
+class _Turn(NamedTuple):
+    """When a summary is reduced: the least goes first."""
+
+    has_calls_below: bool
+    """A span with none is a plain call, which any other summary may need to know of."""
+    outwards: int
+    is_no_run: bool
+    smaller: int
+    """Of two that may hold each other, the larger counts in full."""
+    worse: float
+    place: int
+
+
 class Summaries:
     def __init__(self, entries: list[Packed | None], parents: dict[bytes, bytes], rates: RateBook | None) -> None:
         self._entries, self._parents, self._rates = entries, parents, rates
@@ -56,25 +70,24 @@ class Summaries:
         self._sizes: dict[bytes | None, list[_Size]] = {}
         """Of the members of a scope in which runs are looked for, in the order of their times."""
         self._placed: Counter[tuple[bytes, bytes | None]] = Counter()
-        """How many of the first members of a scope are known to be in another too."""
+        """By scope and tree: how many of the scope's first members were found in that tree, and need no second look."""
         self._subtracted: set[int] = set()
         """The places of the calls that have been taken off a summary."""
         self._and_outer = lru_cache(maxsize=256)(self._with_outer_scopes)
 
     def reduce(self) -> int:
         """Change the entries in place, with None for one that adds nothing. Gives the number of those summaries."""
-        summaries: list[tuple[bool, int, bool, int, int]] = []
+        turns: list[_Turn] = []
         above = {*self._parents.values()}
         for place, entry in self._at(range(len(self._entries))):
             if summary := entry.summary:
-                # A span that has none below it is a plain call, which any other summary may need to know of.
-                is_leaf = not (summary.run_of or summary.may_hold or _digest(summary.scope) in above)
+                has_calls = bool(summary.run_of or summary.may_hold or _digest(summary.scope) in above)
                 depth = len(self._and_outer(entry.scopes))
-                summaries.append((not is_leaf, -depth, not summary.run_of, -entry.input, place))
+                turns.append(_Turn(has_calls, -depth, not summary.run_of, -entry.input, -entry.rank, place))
             else:
                 self._join(place, entry)
         explained = 0
-        for place, entry in self._at(place for *_, place in sorted(summaries)):
+        for place, entry in self._at(turn.place for turn in sorted(turns)):
             rest = self._unexplained(entry)
             if rest is not entry:
                 self._entries[place] = pack(rest) if rest else None
@@ -100,22 +113,21 @@ class Summaries:
         for scope in self._and_outer(entry.scopes):
             self._members[scope].append(place)
 
-    def _unexplained(self, summary: Entry) -> Entry | None:
-        assert summary.summary
-        scope, run_of = _digest(summary.summary.scope), _digest(summary.summary.run_of)
-        may_hold, is_sure = [*map(scope_digest, summary.summary.may_hold)], summary.summary.is_sure
-        inside = dict(self._at(self._members.get(scope, ())))
-        is_first = self._subtracted.isdisjoint(inside)
+    def _unexplained(self, entry: Entry) -> Entry | None:
+        """What is left of a summary. If that may be counted elsewhere too, it adds only to the top."""
+        summary = entry.summary
+        assert summary
+        inside = dict(self._at(self._members.get(_digest(summary.scope), ())))
+        are_its_alone = bool(inside) and self._subtracted.isdisjoint(inside)
         self._subtracted.update(inside)
-        rest = self._less(summary, inside) if inside else summary
-        if rest is None or (is_sure and inside and is_first and not rest.input):
-            return rest  # only these calls' own output is left
-        others = [size for size in self._in_order(run_of) if size.place not in inside]
-        if others and _is_a_run(rest, others):
+        rest = self._less(entry, inside) if inside else entry
+        if rest is None or (summary.is_sure and are_its_alone and not rest.input):
+            return rest  # at most these calls' own output is left, which no other call can explain
+        in_its_session = [size for size in self._in_order(_digest(summary.run_of)) if size.place not in inside]
+        if in_its_session and _is_a_run(rest, in_its_session):
             return None
-        if not is_sure or others or ((run_of or may_hold) and self._may_hold_more(summary, scope, may_hold)):
-            return rest.unsure(UNITEMIZED) if rest.traits.is_sure else rest
-        return rest
+        is_sure = summary.is_sure and not in_its_session and not self._may_hold_others(entry, summary)
+        return rest if is_sure or not rest.traits.is_sure else rest.unsure(UNITEMIZED)
 
     def _in_order(self, scope: bytes | None) -> list[_Size]:
         members, known = self._members[scope], self._sizes.setdefault(scope, [])
@@ -124,16 +136,16 @@ class Summaries:
             members[:] = array("I", [size.place for size in known])
         return known
 
-    def _may_hold_more(self, summary: Entry, scope: bytes | None, may_hold: Sequence[bytes]) -> bool:
+    def _may_hold_others(self, entry: Entry, summary: Summary) -> bool:
         """Whether a call that is in the report's least cost, and is not known to be in the summary, could be."""
-        if any(map(_source(summary.traits).may_share_calls, self._sources)):
+        if (summary.run_of or summary.may_hold) and any(map(_source(entry.traits).may_share_calls, self._sources)):
             return True
-        # A call that hangs from the same outermost scope has a known place, and that is not in this summary.
-        outermost = scope and self._upwards(scope)[-1]
-        for wider in may_hold:
+        # If a call and the summary are in one tree of scopes, the tree has already shown that the call is not inside.
+        outermost = self._upwards(scope_digest(summary.scope))[-1] if summary.scope else None
+        for wider in map(scope_digest, summary.may_hold):
             members = self._members[wider]
-            for _, entry in self._at(members[index] for index in range(self._placed[wider, outermost], len(members))):
-                if entry.traits.is_sure and outermost not in self._and_outer(entry.scopes):
+            for _, call in self._at(members[index] for index in range(self._placed[wider, outermost], len(members))):
+                if call.traits.is_sure and outermost not in self._and_outer(call.scopes):
                     return True
                 self._placed[wider, outermost] += 1
         return False
@@ -149,10 +161,8 @@ class Summaries:
         if summary.traits.is_own_cost and calls and summary.traits.is_sure:
             return self._with_whole_cost(summary, inside, _difference(summary, calls, sent, output))
         gaps = {place: entry for place, entry in inside.items() if entry.traits.why in _FILLABLE}
-        for place, entry in gaps.items() if summary.traits.status == "complete" else ():
-            known = Cost.any_of([self._cost(entry, offer, summed=False) for offer in entry.traits.offers])
-            filled = entry._replace(traits=entry.traits._replace(status="complete")).with_range(known, LEFT_OPEN)
-            self._entries[place] = None if _is_mention(entry) else pack(filled)
+        if summary.traits.status == "complete":
+            self._fill(gaps)
         if not calls:
             return summary
         rest = _difference(summary, calls, sent, output)
@@ -168,6 +178,13 @@ class Summaries:
         if summary.cost.high is None or summary.traits.why not in _PRICED_AGAIN:
             cost = Cost.any_of([cost, reduce(Cost.less, (call.cost for call in calls), summary.cost)])
         return rest.with_range(cost, summary.traits.why or LEFT_OPEN)
+
+    def _fill(self, gaps: dict[int, Entry]) -> None:
+        """What these entries left open is in the summary's rest, so each now costs just what it shows."""
+        for place, entry in gaps.items():
+            known = Cost.any_of([self._cost(entry, offer, summed=False) for offer in entry.traits.offers])
+            filled = entry._replace(traits=entry.traits._replace(status="complete")).with_range(known, LEFT_OPEN)
+            self._entries[place] = None if _is_mention(entry) else pack(filled)
 
     def _with_whole_cost(self, summary: Entry, inside: dict[int, Entry], rest: Entry) -> Entry:
         """With no rates, the log's own cost cannot be shared among the calls. The summary keeps all of it."""
