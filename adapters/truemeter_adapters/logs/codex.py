@@ -81,6 +81,7 @@ class Rollout(LogReader):
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         self._thread: _Thread | None = None
+        self._counted_at = ""
         self._since_call: list[tuple[object, Json]] = []
         """The lines about the thread since the latest counts, with their kinds. The next counts show whose they are."""
 
@@ -89,7 +90,7 @@ class Rollout(LogReader):
         kind = payload.get("type") if line["type"] in ("event_msg", "response_item") else line["type"]
         if kind == "token_usage_record":
             totals, last = _counts(payload.get("thread_token_usage")), _counts(payload.get("usage"))
-            thread = self._thread_at(totals, last)
+            thread = self._thread_at(totals, last, line)
             if totals and totals == thread.totals:
                 return NoCall.REPEAT
             thread.recorded = last
@@ -100,14 +101,16 @@ class Rollout(LogReader):
             self._since_call.append((kind, line))
         return NoCall.OTHER
 
-    def _thread_at(self, totals: dict[str, int], last: dict[str, int]) -> _Thread:
+    def _thread_at(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> _Thread:
         """The thread of the counts that come next. Its totals show where another file is joined on."""
         thread, lines, self._since_call = self._thread, self._since_call, []
         sent, earlier = totals.get("input_tokens"), thread and thread.totals and thread.totals.get("input_tokens")
         growth = sent - earlier if sent and earlier else last.get("input_tokens", 0)
-        repeats_its_start = growth == 0 and totals == last and thread and not thread.is_whole
+        before, self._counted_at = self._counted_at, str(counted.get("timestamp"))
+        # Equal totals are mostly an event that is sent again, which is never earlier, and is seldom a tail's first.
+        is_a_copy = growth == 0 and (self._counted_at < before or (totals == last and thread and not thread.is_whole))
         metas = [place for place, (kind, _) in enumerate(lines) if kind == "session_meta"]
-        if metas and (growth < 0 or repeats_its_start):  # a file is joined on, from that line
+        if metas and (growth < 0 or is_a_copy):  # a file is joined on, from that line
             thread, lines = None, lines[metas[0] :]
         for kind, line in lines:
             thread = _after(thread, kind, line)
@@ -123,7 +126,7 @@ class Rollout(LogReader):
     def _event(self, info: Json, line: Json) -> Said:
         usage = info.get("last_token_usage")
         totals, last = _counts(info.get("total_token_usage")), _counts(usage)
-        thread = self._thread_at(totals, last)
+        thread = self._thread_at(totals, last, line)
         earlier, thread.totals = thread.totals, totals
         if (totals and totals == earlier) or thread.recorded == last:
             return NoCall.REPEAT

@@ -30,6 +30,8 @@ _AROUND_A_NAME = re.compile(r"^.*/|^([a-z-]+\.)+|([-@](\d{8}|\d{4}-\d\d-\d\d|v\d
 _DIGEST = 10  # bytes: the chance that two of a million names share them is below one in a trillion
 _ROUNDING = Decimal("1e-9")  # programs log their costs as floats
 
+IdKind = Literal["key", "unique", "short"]
+
 
 class Offer(NamedTuple):
     """The fields of a record that pick its rates."""
@@ -64,8 +66,9 @@ class Traits(NamedTuple):
     """Why there is no total: the code of a finding or a gap, or `LEFT_OPEN`."""
     is_own_cost: bool
     """There were no rates, so the cost is the one that the log gives."""
-    id_kind: Literal["key", "unique", "short"] | None
+    id_kind: IdKind | None
     """Of the response's id: it is the call's key too, or no other call can have it, or another call can."""
+    is_summary: bool
     is_sure: bool = True
     """False for usage that may be in another entry too, or outside the period. It adds only to the top."""
 
@@ -160,8 +163,13 @@ def traits_name(packed: Packed) -> bytes:
     return packed[:_DIGEST]
 
 
+def traits_of(packed: Packed) -> Traits:
+    return known_traits[packed[:_DIGEST]]
+
+
 def pack(entry: Entry) -> Packed:
     low, high, saved = entry.cost
+    # For an exact cost, True stands in for the top. The counts, times and ids are plain values, and go in as they are.
     amounts = str(low), high is low or (None if high is None else str(high)), None if saved is None else str(saved)
     named: Any = entry.summary and (*entry.summary,), entry.turn and (*entry.turn,)  # marshal takes only plain tuples
     return _name(entry.traits) + marshal.dumps((*amounts, *entry[2:-2], *named))
@@ -204,7 +212,8 @@ def entry_of(call: LoggedCall, records: Sequence[UsageRecord], program: str, fil
         usage.via is not None,
         why,
         is_own_cost,
-        ("short" if id else None) if not is_unique(id) else "key" if id == call.key else "unique",
+        _id_kind(id, call.key),
+        call.summary is not None,
     )
     turn = None
     if options.cache and call.requests:
@@ -231,6 +240,12 @@ def entry_of(call: LoggedCall, records: Sequence[UsageRecord], program: str, fil
         call.summary,
         turn,
     )
+
+
+def _id_kind(id: str | None, key: str | None) -> IdKind | None:
+    if not is_unique(id):
+        return "short" if id else None
+    return "key" if id == key else "unique"
 
 
 def _cost(bills: Sequence[Bill], logged: Decimal | None) -> tuple[Cost, str | None]:

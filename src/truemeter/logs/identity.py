@@ -10,7 +10,19 @@ from math import inf
 
 from truemeter.adapter.logs import Summary, flagged
 from truemeter.jobs import job_id, settled
-from truemeter.logs.entries import Cost, Entry, Packed, digest, entry_of, known_traits, pack, stem, traits_name, unpack
+from truemeter.logs.entries import (
+    Cost,
+    Entry,
+    Packed,
+    digest,
+    entry_of,
+    known_traits,
+    pack,
+    stem,
+    traits_name,
+    traits_of,
+    unpack,
+)
 from truemeter.logs.options import Options
 from truemeter.logs.reading import Batch, JobLine, formats
 
@@ -46,7 +58,7 @@ class Calls:
             # The job's id is also the key of an attempt that polled it and got no answer.
             self._put(digest(id), pack(entry_of(replace(call, rank=inf), [usage], program, file, self._options)))
         for key in list(self._by_id):
-            traits = known_traits[traits_name(self._by_id[key])]
+            traits = traits_of(self._by_id[key])
             if traits.id_kind == "unique" and traits.is_sure:
                 self._file_by_response(unpack(self._by_id.pop(key)))
         entries: list[Packed | None] = [*self._by_id.values()]

@@ -15,7 +15,20 @@ from typing import NamedTuple
 from truemeter import findings
 from truemeter._base.money import ZERO
 from truemeter.adapter.logs import Summary
-from truemeter.logs.entries import GAPS, LEFT_OPEN, Cost, Entry, Offer, Packed, Traits, pack, scope_digest, stem, unpack
+from truemeter.logs.entries import (
+    GAPS,
+    LEFT_OPEN,
+    Cost,
+    Entry,
+    Offer,
+    Packed,
+    Traits,
+    pack,
+    scope_digest,
+    stem,
+    traits_of,
+    unpack,
+)
 from truemeter.pricing import RateBook, price
 from truemeter.pricing.findings import REQUEST_SIZES_UNKNOWN, WRITE_LIFETIME_UNKNOWN
 from truemeter.record import UsageRecord
@@ -63,8 +76,10 @@ class _Turn(NamedTuple):
 class Summaries:
     def __init__(self, entries: list[Packed | None], parents: dict[bytes, bytes], rates: RateBook | None) -> None:
         self._entries, self._parents, self._rates = entries, parents, rates
+        self._wanted: set[bytes] = set()
+        """The scopes that some summary names."""
         self._members: defaultdict[bytes | None, array[int]] = defaultdict(partial(array, "I"))
-        """The places of the entries in each scope."""
+        """The places of the entries in each of those."""
         self._sources: set[_Source] = set()
         """Of those entries."""
         self._sizes: dict[bytes | None, list[_Size]] = {}
@@ -79,13 +94,15 @@ class Summaries:
         """Change the entries in place, with None for one that adds nothing. Gives the number of those summaries."""
         turns: list[_Turn] = []
         above = {*self._parents.values()}
-        for place, entry in self._at(range(len(self._entries))):
-            if summary := entry.summary:
-                has_calls = bool(summary.run_of or summary.may_hold or _digest(summary.scope) in above)
-                depth = len(self._and_outer(entry.scopes))
-                turns.append(_Turn(has_calls, -depth, not summary.run_of, -entry.input, -entry.rank, place))
-            else:
-                self._join(place, entry)
+        for place, entry in self._at(self._places(of_summaries=True)):
+            summary = entry.summary
+            assert summary
+            self._wanted.update(map(scope_digest, filter(None, (summary.scope, summary.run_of, *summary.may_hold))))
+            has_calls = bool(summary.run_of or summary.may_hold or _digest(summary.scope) in above)
+            depth = len(self._and_outer(entry.scopes))
+            turns.append(_Turn(has_calls, -depth, not summary.run_of, -entry.input, -entry.rank, place))
+        for place, entry in self._at(self._places(of_summaries=False) if turns else ()):
+            self._join(place, entry)
         explained = 0
         for place, entry in self._at(turn.place for turn in sorted(turns)):
             rest = self._unexplained(entry)
@@ -95,6 +112,9 @@ class Summaries:
                 self._join(place, rest)
             explained += rest is None
         return explained
+
+    def _places(self, *, of_summaries: bool) -> Iterator[int]:
+        return (at for at, each in enumerate(self._entries) if each and traits_of(each).is_summary == of_summaries)
 
     def _at(self, places: Iterable[int]) -> Iterator[tuple[int, Entry]]:
         return ((place, unpack(packed)) for place in places if (packed := self._entries[place]))
@@ -110,7 +130,7 @@ class Summaries:
 
     def _join(self, place: int, entry: Entry) -> None:
         self._sources.add(_source(entry.traits))
-        for scope in self._and_outer(entry.scopes):
+        for scope in self._and_outer(entry.scopes) & self._wanted:
             self._members[scope].append(place)
 
     def _unexplained(self, entry: Entry) -> Entry | None:
