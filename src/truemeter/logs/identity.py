@@ -20,7 +20,6 @@ from truemeter.logs.entries import (
     pack,
     stem,
     traits_name,
-    traits_of,
     unpack,
 )
 from truemeter.logs.options import Options
@@ -57,10 +56,9 @@ class Calls:
                 call = replace(call, summary=Summary(f"job {usage.response_id}", may_hold=("batch results",)))
             # The job's id is also the key of an attempt that polled it and got no answer.
             self._put(digest(id), pack(entry_of(replace(call, rank=inf), [usage], program, file, self._options)))
-        for key in list(self._by_id):
-            traits = traits_of(self._by_id[key])
-            if traits.id_kind == "unique" and traits.is_sure:
-                self._file_by_response(unpack(self._by_id.pop(key)))
+        with_unique_id = {name for name, each in known_traits.items() if each.id_kind == "unique" and each.is_sure}
+        for key in [key for key, packed in self._by_id.items() if traits_name(packed) in with_unique_id]:
+            self._file_by_response(unpack(self._by_id.pop(key)))
         entries: list[Packed | None] = [*self._by_id.values()]
         self._by_id.clear()
         _mark_lookalikes(entries)
