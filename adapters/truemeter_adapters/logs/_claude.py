@@ -185,11 +185,12 @@ def call_of(log: Log, line: Json, session: object, *, is_copy: bool = False) -> 
     """The call of an `assistant` line. An answer has a line for each content block, all with the message's id."""
     message = line["message"]
     usage, id = view(message.get("usage")), message.get("id")
-    # A finished line wins over an open one, then the larger output, then the original over a sidechain's copy.
-    rank = (to_count(usage.get("output_tokens")) or 0) * 2 + (not is_copy)
+    # The line with more output wins, and of two with the same, the original wins over a sidechain's copy.
+    rank = (to_count(usage.get("output_tokens")) or 0) - (0.5 if is_copy else 0)
     call = LoggedCall(partial(records, log, message, line), id, rank, session=session)
     if is_open(message):
-        call.read, call.gap, call.rank = partial(unfinished, log, message, line, None), Gap.OUTPUT_LIMIT, rank - 2**50
+        call.read, call.gap = partial(unfinished, log, message, line, None), Gap.OUTPUT_LIMIT
+        call.rank -= 2**50  # any finished line wins over it
     if not is_unique(id):
         # Only a proxy gives such ids. The request's id cannot be used otherwise: a sidechain's copy has a new one.
         request = line.get("requestId") or line.get("request_id")

@@ -5,6 +5,7 @@ A call is in these scopes, each of which serves one kind of summary:
 - `claude totals SESSION MODEL`, for the session's totals;
 - `claude main SESSION MODEL`, inside `claude SESSION MODEL`, for the result of a printed run of this session;
 - `stored RELATED`, inside the `related` scope, for totals that may be a fork's or its parent's;
+- `claude unlogged SESSION`, for work with no usage, which a printed run's result may hold;
 - `claude agent ID`, with and without the call's input counts, for a subagent's start and its result.
 """
 

@@ -5,7 +5,7 @@ at all. The `result` line has the true totals for each model, and is a summary o
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -95,14 +95,9 @@ class Stream(_claude.ClaudeReader):
         by_model = self._since_last_result(line, session, own)
         run = f"claude result {line.get('uuid') or (self.log.name, line, self.waiting[session])}"
         is_sure = self.close(session, run, by_model)
-        # `usage` is about this run's main agent. With the subagents that were printed, it is surely this run's.
-        shown = {model: Counter(own) for model in by_model}
-        for message in self._subagents.values():
-            shown.get(_claude.family(text(message.get("model"))), Counter()).update(
-                counts_in_usage(view(message["usage"]))
-            )
-        self._subagents.clear()
+        shown = self._shown_in_this_run(own, by_model)
         fitting = [model for model, totals in by_model.items() if _fits(shown[model], counts_in_totals(totals))]
+        # If what this run showed is all of a model's input, the totals began with this run.
         is_fresh = any(
             all(shown[model][name] == counts_in_totals(by_model[model])[name] for name in INPUTS) for model in fitting
         )
@@ -123,6 +118,15 @@ class Stream(_claude.ClaudeReader):
                 summary = Summary(call.key, f"claude main {session} {model}", others, is_sure)
                 calls.append(replace(main, summary=summary, scopes=[f"{run} {model}", *call.scopes]))
         return calls
+
+    def _shown_in_this_run(self, own: Counts, models: Iterable[str]) -> dict[str, Counts]:
+        """For each model, if it is the main agent's: that agent's `usage`, with the subagents that were printed."""
+        shown = {model: Counter(own) for model in models}
+        for message in self._subagents.values():
+            if (model := _claude.family(text(message.get("model")))) in shown:
+                shown[model].update(counts_in_usage(view(message["usage"])))
+        self._subagents.clear()
+        return shown
 
     def _summary(self, line: Json, totals: Json, key: str, *, is_main: bool) -> LoggedCall:
         terms = ("service_tier", "inference_geo", *(["speed"] if is_main else []))

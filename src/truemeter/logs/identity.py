@@ -105,15 +105,16 @@ def _mark_lookalikes(entries: list[Packed | None]) -> None:
     models = {name: stem(known_traits[name].offers[0].model) for name in {*map(traits_name, filter(None, entries))}}
     for name, model in models.items():
         writers[model].add(known_traits[name].programs)
+    # By model and counts, and then by the programs that logged them: the response ids of the calls so far.
     seen: defaultdict[object, dict[tuple[str, ...], set[object]]] = defaultdict(dict)
     for place, packed in enumerate(entries):
         if packed and len(writers[model := models[traits_name(packed)]]) > 1:
             entry = unpack(packed)
             alike, programs = seen[model, entry.input, entry.output], entry.traits.programs
-            # Lines that share a unique id are merged by now.
+            # Lines that share a unique id are merged by now, so such an id equals no other, just as a place does not.
             id = place if entry.traits.id_kind in ("key", "unique") else entry.response
-            others = (ids for each, ids in alike.items() if {*each}.isdisjoint(programs))
-            if entry.input and any(id is None or None in ids or id in ids for ids in others):
+            of_other_programs = (ids for each, ids in alike.items() if {*each}.isdisjoint(programs))
+            if entry.input and any(id is None or None in ids or id in ids for ids in of_other_programs):
                 entries[place] = pack(entry.unsure(GUESSED))
             elif entry.traits.is_sure:
                 alike.setdefault(programs, set()).add(id)
