@@ -152,26 +152,50 @@ def test_a_codex_parent_that_is_joined_after_its_copy_keeps_its_calls(run):
     assert {row["session"]: row["requests"] for row in report["groups"]} == {"a": 1, "b": 1}
 
 
+LATER = "2026-12-01T12:05:00Z"
 FAST = codex("event_msg", type="thread_settings_applied", thread_settings={"service_tier": "priority"})
 
 
 def test_a_codex_file_that_is_joined_on_keeps_its_own_tier(run):
-    whole = [*start(), counted(1), FAST, counted(2), codex("response_item", type="message")]
+    whole = [*start(), counted(1), FAST, counted(2, at=LATER), codex("response_item", type="message")]
     has(run(whole * 2), requests=2, total="0.006", code=0)
     # `cat` puts the next file's first line on the last line of a file that has no line break at its end.
     texts = ["\n".join(json.dumps(line, separators=(",", ":")) for line in file) for file in (whole, start("b"))]
-    has(run(["".join(texts), counted(5)]), requests=3, total="0.008", code=0)
+    has(run(["".join(texts), counted(5, 5, at=LATER)]), requests=3, total="0.016", code=0)
 
 
 def test_the_tail_of_a_codex_file_has_either_tier_and_adds_nothing_to_the_whole(run):
-    whole = [*start(), FAST, counted(1), counted(2), start()[1], counted(3)]
+    whole = [*start(), FAST, counted(1), counted(2), start()[1], counted(3, at=LATER)]
     has(run(whole[4:]), requests=2, total=None, low="0.004", high="0.008")
     for files in (*permutations([whole, whole[4:]]), [whole + whole[4:]]):
         has(run(*files), requests=3, total="0.012", code=0)
 
 
+def test_a_codex_tail_that_is_joined_to_another_thread_adds_nothing_to_its_whole(run):
+    meta, turn = start()[0], codex("turn_context", model="m", turn_id="t2")
+    tail = [meta, turn, counted(2), counted(3)]  # the turn begins with the event before it, sent again
+    has(run([*start("b"), counted(1), *tail], [*start(), FAST, counted(1), counted(2), *tail]), total="0.014", code=0)
+
+
 def test_codex_totals_that_begin_again_within_a_turn_are_no_doubt(run):
     has(run([*start(), counted(7), counted(2), counted(3)]), requests=3, total="0.006", code=0)
+
+
+def test_a_resumed_codex_thread_whose_totals_begin_again_keeps_its_tier(run):
+    first = [*start(), FAST, counted(1), counted(2), counted(3)]
+    for meta in ([], start()[:1]):
+        resumed = [*meta, codex("turn_context", model="m", turn_id="t2"), counted(1, at=LATER), counted(2, at=LATER)]
+        has(run([*first, *resumed]), requests=5, total="0.02", code=0)
+
+
+def test_codex_calls_of_other_threads_count_although_their_totals_are_equal(run):
+    forks = [
+        [start(id, forked_from_id="a")[0], codex("turn_context", model="m", turn_id=id), counted(2)] for id in "bc"
+    ]
+    has(run([*start(), counted(1)], *forks), requests=3, total="0.006", code=0)
+    # With no `turn_context`, either file may be a tail of the other's fork.
+    has(run([start()[0], counted(1), counted(2)]), requests=2, total="0.004", code=0)
+    has(run(*([start(id)[0], counted(1)] for id in "ab")), total=None, low="0.002", high="0.004")
 
 
 def test_codex_exec_totals_with_no_thread_may_be_any_threads(run):

@@ -235,6 +235,7 @@ def rollout(thread, parent, calls, copied, *, has_turn_ids, has_records):
         return {"timestamp": at.time, "type": kind, "payload": payload}
 
     lines = [line("session_meta", calls[copied], id=thread, model_provider="openai", forked_from_id=parent)]
+    lines += [line("session_meta", calls[copied], id=parent, model_provider="openai")] if parent else []
     for index, call in enumerate(calls):
         at, usage, totals = calls[max(index, copied)], codex_usage([call]), codex_usage(calls[: index + 1])
         if call.is_fast and not (index and calls[index - 1].is_fast):
@@ -244,7 +245,7 @@ def rollout(thread, parent, calls, copied, *, has_turn_ids, has_records):
         if call.starts_a_turn:
             turn = {"turn_id": f"t{call.number}"} if has_turn_ids else {}
             again = line("session_meta", at, id=parent if index < copied else thread, model_provider="openai")
-            lines += [line("turn_context", at, model="m", **turn), *[again] * (call.number % 2)]
+            lines += [line("turn_context", at, model="m", **turn), *[again] * (index and call.number % 2)]
             lines += [each for each in lines if each["payload"].get("type") == "token_count"][-1:]
         if has_records:
             lines.append(line("token_usage_record", at, usage=usage, thread_token_usage=totals))

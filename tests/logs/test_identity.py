@@ -73,7 +73,7 @@ def test_a_response_with_no_id_may_be_a_copy_if_another_file_has_it_at_the_same_
     line = raw(body(None)) | {"timestamp": "2026-12-01T12:00:00Z"}
     has(run([line, line]), requests=2, total="0.004", code=0)
     has(run([line, line], [line]), requests=2, total=None, low="0.004", high="0.006")
-    has(run([line], [line | {"tenant": "other"}]), total="0.004", code=0)
+    has(run([line], [line | {"worker": 2}]), total="0.004", code=0)
 
 
 def test_a_span_with_no_id_may_be_any_response_with_its_counts(run):

@@ -1,7 +1,7 @@
 """Follows which thread, turn, model and tier a Codex rollout is at, also where `cat` has joined several files.
 
-Nothing marks a join but the thread's running totals, which go back there. So the lines before each count wait until
-that count shows whose they are.
+Nothing marks a join but the next count, whose time and running totals go back. So the lines before each count wait
+until that count shows whose they are.
 """
 
 import re
@@ -57,17 +57,25 @@ class Threads:
         sent, earlier = totals.get("input_tokens"), thread and thread.totals and thread.totals.get("input_tokens")
         growth = sent - earlier if sent and earlier else last.get("input_tokens", 0)
         before, self._counted_at = self._counted_at, str(counted.get("timestamp"))
-        # Equal totals are mostly an event that is sent again, which is never earlier, and is seldom a tail's first.
-        is_a_copy = growth == 0 and (self._counted_at < before or (totals == last and thread and not thread.is_whole))
-        metas = [place for place, (kind, _) in enumerate(lines) if kind == "session_meta"]
-        if metas and (growth < 0 or is_a_copy):  # a file is joined on, from that line
-            thread, lines = None, lines[metas[0] :]
+        kinds = [kind for kind, _ in lines]
+        named = {text(line["payload"].get("id")) for kind, line in lines if kind == "session_meta"}
+        # Totals also fall when a thread is resumed: time goes on, and a turn of the same thread counts from zero.
+        is_same_thread = bool(thread and thread.id and named <= {thread.id})
+        is_resumed = is_same_thread and self._counted_at > before and "turn_context" in kinds and last in ({}, totals)
+        is_joined = (growth < 0 and not is_resumed) or (growth == 0 and self._counted_at < before)
+        # After a file with one call, its copy has the same totals and time. An event may also just be sent again.
+        is_no_echo = counted["type"] == "token_usage_record" or (thread and not thread.is_whole)
+        if named and (is_joined or (not growth and totals == last and is_no_echo)):
+            thread, lines = None, lines[kinds.index("session_meta") :]
         for kind, line in lines:
             thread = _after(thread, kind, line)
         thread = self._thread = thread or Thread()
-        if thread.totals and growth < 0:  # a tail is joined on, or Codex began its totals again
-            thread.is_whole = thread.is_whole and not thread.tier  # a tail may be from before the tier was set
-            thread.turn = thread.tier = thread.totals = thread.recorded = None
+        if earlier and thread.totals is None:  # unless it is a fork, a thread that starts with totals is a tail
+            thread.is_whole = thread.is_whole and bool(thread.ancestors or last in ({}, totals))
+        elif thread.totals and growth < 0:
+            thread.totals = thread.recorded = None
+            if is_joined:  # a tail, which may be from before the tier was set
+                thread.is_whole, thread.turn, thread.tier = thread.is_whole and not thread.tier, None, None
         elif thread.totals and growth > last.get("input_tokens", inf):  # lines are missing before this one
             thread.turn = None
         thread.is_whole = thread.is_whole and thread.model is not None
@@ -81,8 +89,7 @@ def _after(thread: Thread | None, kind: object, line: Json) -> Thread:
         return _after_meta(thread, payload)
     thread = thread or Thread()
     if kind == "turn_context":
-        own_id = thread.id if thread.is_whole and not thread.ancestors else None  # early releases have no turn ids
-        thread.model, thread.turn = text(payload.get("model")), text(payload.get("turn_id")) or own_id
+        thread.model, thread.turn = text(payload.get("model")), text(payload.get("turn_id")) or _own_id(thread)
     elif kind == "compacted":
         thread.compacted = line.get("timestamp")
     elif kind == "thread_settings_applied":
@@ -99,9 +106,15 @@ def _after_meta(thread: Thread | None, meta: Json) -> Thread:
     id, release = text(meta.get("id")), re.fullmatch(r"(\d{1,9})\.(\d{1,9})\.\d+", str(meta.get("cli_version")))
     if thread is None or (thread.id not in (None, id) and id not in thread.ancestors):
         thread = Thread(is_whole=True)
+    thread.ancestors.update(filter(None, [text(meta.get("forked_from_id"))]))
     if thread.id is None:
         thread.id, thread.provider = id, text(meta.get("model_provider"))
         thread.project, thread.branch = meta.get("cwd"), view(meta.get("git")).get("branch")
+        thread.turn = thread.turn or _own_id(thread)
     thread.keeps_writes = release is not None and (int(release[1]), int(release[2])) >= _KEEPS_WRITES_FROM
-    thread.ancestors.update(filter(None, [text(meta.get("forked_from_id"))]))
     return thread
+
+
+def _own_id(thread: Thread) -> str | None:
+    """Early releases have no turn ids. The thread's id does instead, unless its lines may be copies of another's."""
+    return thread.id if thread.is_whole and not thread.ancestors else None

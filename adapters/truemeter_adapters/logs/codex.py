@@ -4,7 +4,7 @@ A call's counts come in a `token_count` event, beside the thread's running total
 `token_usage_record` before it. An event is sent again whenever the rate limits change, and an older release's fork
 copies its parent's lines with new times. So a call is known by its turn and by the thread's totals after it.
 
-A call whose turn is not known, as in the tail of a file, counts only if no other call has the same totals.
+A call whose turn is not known, as in the tail of a file, counts only if no other call has the same counts and totals.
 """
 
 import os
@@ -58,8 +58,6 @@ class Rollout(LogReader):
         if kind == "token_usage_record":
             totals, last = _counts(payload.get("thread_token_usage")), _counts(payload.get("usage"))
             thread = self._threads.at(totals, last, line)
-            if totals and totals == thread.totals:
-                return NoCall.REPEAT
             thread.recorded = last
             return self._call(thread, payload.get("usage"), totals, line)
         if kind == "token_count":
@@ -75,8 +73,8 @@ class Rollout(LogReader):
         if (totals and totals == earlier) or thread.recorded == last:
             return NoCall.REPEAT
         calls = [self._call(thread, usage, totals, line)] if last else []
-        if calls and earlier is None and not (thread.is_whole and totals == last):
-            calls[0].summary = Summary(calls[0].scopes[0])  # a turn can begin with the last turn's event again
+        if calls and earlier is None and not (thread.is_whole or calls[0].summary):
+            calls[0].summary = Summary(calls[0].scopes[0])  # a tail can begin with the last turn's event, sent again
         # What the first totals hold beyond the last call is a parent's usage, or is in the lost start of the file.
         if thread.recorded is None and (earlier is not None or usage is None):
             missed = {name: count - (earlier or {}).get(name, 0) - last.get(name, 0) for name, count in totals.items()}
@@ -84,15 +82,16 @@ class Rollout(LogReader):
                 before = _counts({name: count - last.get(name, 0) for name, count in totals.items()})
                 calls.append(gap := self._call(thread, dict.fromkeys(_COUNTS, 0) | missed, before, line, is_sum=True))
                 if last:  # another file may have the lines that are missing here
-                    gap.summary = Summary(may_hold=gap.scopes[:1])
+                    gap.summary = Summary(may_hold=[f"codex {before}"])
         return calls or (NoCall.REPEAT if "total_token_usage" in info else NoCall.OTHER)
 
     def _call(
         self, thread: Thread, usage: object, totals: dict[str, int], line: Json, *, is_sum: bool = False
     ) -> LoggedCall:
         payload, at, searches, thread.searches = line["payload"], to_time(line.get("timestamp")), thread.searches, 0
-        position = f"codex {totals or at}"
-        may_have_lost_tier = not (thread.tier or thread.is_whole) and totals not in ({}, _counts(usage))
+        content = f"codex {totals or at} {_counts(usage)}"
+        is_tail = not thread.is_whole and (thread.model or not thread.id)
+        may_have_lost_tier = is_tail and not thread.tier and totals not in ({}, _counts(usage))
         tiers = [None, "priority"] if may_have_lost_tier else [_TIERS.get(str(thread.tier), thread.tier)]
         if thread.keeps_writes and type(usage) is dict:
             usage = {"cache_write_input_tokens": 0, **usage}
@@ -102,14 +101,17 @@ class Rollout(LogReader):
             "model": text(payload.get("model")) or thread.model,
             "created_at": at,
         }
+        summary = None if thread.turn else Summary(content)
+        if thread.turn and not thread.model:  # a very early release, or a tail that starts at a repeated `session_meta`
+            summary = Summary(may_hold=[content])
         read = partial(self._record, usage, given, searches, text(payload.get("response_id")), is_sum=is_sum)
         return LoggedCall(
             lambda: [read(tier) for tier in tiers],
-            f"{position} {_counts(usage)} {thread.turn or thread.id or self.log.name}",
+            f"{content} {thread.turn or thread.id or self.log.name}",
             # A whole file knows more than a tail, and the original is earlier than a fork's copy.
             thread.is_whole * _AGES - (at.timestamp() if at else 0),
-            scopes=(position, f"codex {thread.id}", "codex rollouts"),
-            summary=None if thread.turn else Summary(position),
+            scopes=(content, f"codex {totals}", f"codex {thread.id}", "codex rollouts"),
+            summary=summary,
             session=thread.id,
             conversation=thread.compacted,
             project=thread.project,

@@ -3,7 +3,10 @@
 This reader gets each line that no other claims.
 """
 
+import marshal
 from collections import Counter
+from datetime import datetime
+from hashlib import blake2s
 
 from truemeter.adapter import (
     Json,
@@ -83,7 +86,17 @@ class Responses(LogReader):
         # A stored record's time may be that of logging, and a line's `timestamp` always is.
         has_own_time = not is_unique(usage.response_id) if is_stored else usage.created_at != given["created_at"]
         self._identify(call, usage, line if is_stored else outer, has_own_time=has_own_time)
+        if call.key is None and usage.created_at:
+            call.key, call.guess = self._key_of_content(line, usage.created_at), True
         return call
+
+    def _key_of_content(self, line: Json, at: datetime) -> str:
+        """For a call with no id. Equal lines in a row are separate calls. Found again later, they may be a copy."""
+        if at != self._moment:
+            self._moment, self._alike = at, Counter()
+        content = blake2s(marshal.dumps(line, 2)).hexdigest()  # `repr` is slow on an embedding's numbers
+        self._alike[content] += 1
+        return f"response {content} {self._alike[content]}"
 
     def beside(self, line: Json) -> Json:
         response, _ = _unwrapped(line) or (line, None)
@@ -93,13 +106,6 @@ class Responses(LogReader):
 
     def _identify(self, call: LoggedCall, usage: UsageRecord, line: Json, *, has_own_time: bool) -> None:
         if usage.response_id is None and not line.get("attempt_id"):
-            if usage.created_at:
-                # Equal lines in a row are separate calls. Found again, in this file or another, they may be a copy.
-                if usage.created_at != self._moment:
-                    self._moment, self._alike = usage.created_at, Counter()
-                labels = call.tenant, call.session, call.task, line.get("request_id")
-                self._alike[content := f"response {usage.provider} {usage.model} {labels} {usage.raw}"] += 1
-                call.key, call.guess = f"{content} {usage.created_at} {self._alike[content]}", True
             return
         # An application's own `request_id` can cover several calls, so it can only tell calls apart.
         upstream = text(line.get("attempt_id") or line.get("requestId"))

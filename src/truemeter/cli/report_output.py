@@ -22,7 +22,7 @@ _REASONS = {code: gap.value for gap, code in GAPS.items()} | {
     UNDATED: "Calls that may or may not be in the period",
     UNITEMIZED: "Sums with more than their calls, where the rest may be counted already",
     DISAGREEING: "Lines with one response id that differ in cost, or may be separate calls",
-    LEFT_OPEN: "The log leaves out something that sets the price, such as the region or the cached count",
+    LEFT_OPEN: "The log leaves out something that sets the price, such as the region, the tier or the cached count",
 }
 
 
