@@ -1,6 +1,5 @@
 """An entry: what a report keeps of one line, which is its ids, its counts and the range of its cost."""
 
-import marshal
 import pickle
 import re
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from datetime import MAXYEAR, MINYEAR, datetime
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2s
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
@@ -27,7 +26,7 @@ LEFT_OPEN = "left-open"
 GAPS = {gap: gap.name.lower().replace("_", "-") for gap in Gap}
 NO_RATES = (NOT_IN_CATALOG.code, NO_CARD.code)
 _AROUND_A_NAME = re.compile(r"^.*/|^([a-z-]+\.)+|([-@](\d{8}|\d{4}-\d\d-\d\d|v\d:\d|latest)|\[).*")
-_DIGEST = 10  # bytes: the chance that two of a million names share them is below one in a trillion
+DIGEST_BYTES = 10  # the chance that two of a million names share them is below one in a trillion
 _ROUNDING = Decimal("1e-9")  # programs log their costs as floats
 
 IdKind = Literal["key", "unique", "short"]
@@ -41,12 +40,6 @@ class Offer(NamedTuple):
     service_tier: str | None
     speed: str | None
     region: str | None
-
-
-@lru_cache(maxsize=4096)
-def stem(model: str | None) -> str:
-    """A model's name without the route, date or version that one log adds and another does not."""
-    return _AROUND_A_NAME.sub("", (model or "")[-200:].lower())
 
 
 class Traits(NamedTuple):
@@ -71,6 +64,11 @@ class Traits(NamedTuple):
     is_summary: bool
     is_sure: bool = True
     """False for usage that may be in another entry too, or outside the period. It adds only to the top."""
+
+    @property
+    def model(self) -> str:
+        """The model's name without the route, date or version that one log adds and another does not."""
+        return _AROUND_A_NAME.sub("", (self.offers[0].model or "")[-200:].lower())
 
 
 class Cost(NamedTuple):
@@ -145,46 +143,8 @@ class Entry(NamedTuple):
         return self._replace(traits=traits, cost=Cost(ZERO, self.cost.high, ZERO), turn=None)
 
 
-Packed = bytes
-"""The digest of an entry's traits, and then its other fields. A million entries as objects would take over 1 GB."""
-
-known_traits: dict[bytes, Traits] = {}
-"""By their digests. A process that is sent packed entries must add their traits."""
-
-
-@lru_cache(maxsize=4096)
-def _name(traits: Traits) -> bytes:
-    name = digest(repr(traits))
-    known_traits[name] = traits
-    return name
-
-
-def traits_name(packed: Packed) -> bytes:
-    return packed[:_DIGEST]
-
-
-def traits_of(packed: Packed) -> Traits:
-    return known_traits[packed[:_DIGEST]]
-
-
-def pack(entry: Entry) -> Packed:
-    low, high, saved = entry.cost
-    # For an exact cost, True stands in for the top. The counts, times and ids are plain values, and go in as they are.
-    amounts = str(low), high is low or (None if high is None else str(high)), None if saved is None else str(saved)
-    named: Any = entry.summary and (*entry.summary,), entry.turn and (*entry.turn,)  # marshal takes only plain tuples
-    return _name(entry.traits) + marshal.dumps((*amounts, *entry[2:-2], *named))
-
-
-def unpack(packed: Packed) -> Entry:
-    least, most, saved, *plain, summary, turn = marshal.loads(packed[_DIGEST:])
-    low = Decimal(least)
-    cost = Cost(low, low if most is True else most and Decimal(most), saved and Decimal(saved))
-    named = summary and Summary(*summary), turn and StoredTurn(*turn)
-    return Entry._make((known_traits[packed[:_DIGEST]], cost, *plain, *named))
-
-
 def digest(name: str) -> bytes:
-    return blake2s(name.encode("utf-8", "surrogatepass"), digest_size=_DIGEST).digest()
+    return blake2s(name.encode("utf-8", "surrogatepass"), digest_size=DIGEST_BYTES).digest()
 
 
 scope_digest = lru_cache(maxsize=4096)(digest)

@@ -10,19 +10,9 @@ from math import inf
 
 from truemeter.adapter.logs import Summary, flagged
 from truemeter.jobs import job_id, settled
-from truemeter.logs.entries import (
-    Cost,
-    Entry,
-    Packed,
-    digest,
-    entry_of,
-    known_traits,
-    pack,
-    stem,
-    traits_name,
-    unpack,
-)
+from truemeter.logs.entries import Cost, Entry, digest, entry_of
 from truemeter.logs.options import Options
+from truemeter.logs.packed import Entries, Packed, having, known_traits, pack, unpack
 from truemeter.logs.reading import Batch, JobLine, formats
 
 GUESSED = "guessed-repeats"
@@ -42,13 +32,13 @@ class Calls:
 
     def add(self, batch: Batch) -> None:
         known_traits.update(batch.traits)
-        for key, packed in batch.entries:
+        for key, packed in zip(batch.keys, batch.entries, strict=True):
             self._put(key, packed)
         for line in batch.jobs:
             id = str(job_id(line.usage))
             self._jobs[id] = self._later_reading(self._jobs[id], line) if id in self._jobs else line
 
-    def each_once(self) -> list[Packed | None]:
+    def each_once(self) -> Entries:
         """An entry for each call or summary, in the order of the files. Call it once, after the last batch."""
         for id, (call, usage, program, file) in self._jobs.items():
             if usage.service_tier == "batch":
@@ -56,10 +46,10 @@ class Calls:
                 call = replace(call, summary=Summary(f"job {usage.response_id}", may_hold=("batch results",)))
             # The job's id is also the key of an attempt that polled it and got no answer.
             self._put(digest(id), pack(entry_of(replace(call, rank=inf), [usage], program, file, self._options)))
-        with_unique_id = {name for name, each in known_traits.items() if each.id_kind == "unique" and each.is_sure}
-        for key in [key for key, packed in self._by_id.items() if traits_name(packed) in with_unique_id]:
+        has_second_id = having(lambda traits: traits.id_kind == "unique" and traits.is_sure)
+        for key in [key for key, packed in self._by_id.items() if has_second_id(packed)]:
             self._file_by_response(unpack(self._by_id.pop(key)))
-        entries: list[Packed | None] = [*self._by_id.values()]
+        entries = Entries(self._by_id.values())
         self._by_id.clear()
         _mark_lookalikes(entries)
         return entries
@@ -99,25 +89,22 @@ class Calls:
         return order._replace(call=replace(order.call, bill=bill), usage=usage)
 
 
-def _mark_lookalikes(entries: list[Packed | None]) -> None:
+def _mark_lookalikes(entries: Entries) -> None:
     """Two programs' lines with the same model and counts may be one call, unless their response ids differ."""
     writers: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
-    models = {name: stem(known_traits[name].offers[0].model) for name in {*map(traits_name, filter(None, entries))}}
-    for name, model in models.items():
-        writers[model].add(known_traits[name].programs)
+    for traits in entries.traits():
+        writers[traits.model].add(traits.programs)
     # By model and counts, and then by the programs that logged them: the response ids of the calls so far.
     seen: defaultdict[object, dict[tuple[str, ...], set[object]]] = defaultdict(dict)
-    for place, packed in enumerate(entries):
-        if packed and len(writers[model := models[traits_name(packed)]]) > 1:
-            entry = unpack(packed)
-            alike, programs = seen[model, entry.input, entry.output], entry.traits.programs
-            # Lines that share a unique id are merged by now, so such an id equals no other, just as a place does not.
-            id = place if entry.traits.id_kind in ("key", "unique") else entry.response
-            of_other_programs = (ids for each, ids in alike.items() if {*each}.isdisjoint(programs))
-            if entry.input and any(id is None or None in ids or id in ids for ids in of_other_programs):
-                entries[place] = pack(entry.unsure(GUESSED))
-            elif entry.traits.is_sure:
-                alike.setdefault(programs, set()).add(id)
+    for place, entry in entries.at(entries.places(lambda traits: len(writers[traits.model]) > 1)):
+        alike, programs = seen[entry.traits.model, entry.input, entry.output], entry.traits.programs
+        # Lines that share a unique id are merged by now, so such an id equals no other, just as a place does not.
+        id = place if entry.traits.id_kind in ("key", "unique") else entry.response
+        of_other_programs = (ids for each, ids in alike.items() if {*each}.isdisjoint(programs))
+        if entry.input and any(id is None or None in ids or id in ids for ids in of_other_programs):
+            entries[place] = entry.unsure(GUESSED)
+        elif entry.traits.is_sure:
+            alike.setdefault(programs, set()).add(id)
 
 
 def _of_both_views(one: Entry, other: Entry) -> Entry:

@@ -12,9 +12,10 @@ from truemeter.adapter.plugins import Loaded, Plugins
 from truemeter.errors import TruemeterError, UnrecognizedPayload
 from truemeter.jobs import job_id
 from truemeter.limits import MAX_JUNK_LINES
-from truemeter.logs.entries import Packed, Traits, digest, entry_of, known_traits, pack, traits_name
+from truemeter.logs.entries import Traits, digest, entry_of
 from truemeter.logs.files import Line, Source, numbered, parse_line
 from truemeter.logs.options import OpenLog, Options
+from truemeter.logs.packed import Packed, pack, traits_in
 from truemeter.logs.unread import key_of_counts, numbers_of, place_of_counts
 from truemeter.record import UsageRecord
 
@@ -56,8 +57,9 @@ class JobLine(NamedTuple):
 class Batch:
     """What some lines of a file gave. It is sent from one process to another."""
 
-    entries: list[tuple[bytes | None, Packed]] = field(default_factory=list)
-    """Each with the digest of its key."""
+    entries: list[Packed] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
+    """The digest of each entry's key."""
     traits: dict[bytes, Traits] = field(default_factory=dict)
     jobs: list[JobLine] = field(default_factory=list)
     parents: dict[bytes, bytes] = field(default_factory=dict)
@@ -172,7 +174,9 @@ class FileReader:
                 if job_id(records[0]):
                     self._batch.jobs.append(JobLine(replace(call, read=list), records[0], program, self._log.name))
                 else:
-                    self._batch.entries.append((None if call.key is None else digest(call.key), pack(entry)))
+                    key = None if call.key is None else digest(call.key)
+                    self._batch.entries.append(pack(entry))
+                    self._batch.keys.append(key)
             except Exception as error:  # noqa: BLE001 - it is reported
                 self._fault(error, number)
 
@@ -184,7 +188,7 @@ class FileReader:
     def _full_batch(self, lines: int, chatter: int) -> Batch:
         self._price()
         batch, self._batch = self._batch, Batch()
-        batch.traits = {name: known_traits[name] for name in {traits_name(packed) for _, packed in batch.entries}}
+        batch.traits = traits_in(batch.entries)
         batch.counts.update(lines=lines, skipped_lines=chatter)
         for reader in self._readers.values():
             batch.parents |= {digest(scope): digest(parent) for scope, parent in reader.parents.items()}

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import pickle
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,14 +10,12 @@ from glob import glob
 from pathlib import Path
 
 from truemeter.errors import InvalidInput
-from truemeter.logs.entries import unpack
 from truemeter.logs.files import Source, find, may_be_a_log
 from truemeter.logs.identity import Calls
 from truemeter.logs.options import Options
 from truemeter.logs.reading import Batch, Fault, FileReader, formats
 from truemeter.logs.summaries import Summaries
 from truemeter.logs.totals import Report
-from truemeter.pricing.find import load_catalog
 
 _WORTH_A_PROCESS = 4 * 2**20  # bytes of logs
 _MOST_PROCESSES = 8
@@ -42,7 +39,7 @@ def read(paths: Sequence[Path], options: Options, on_lines: Callable[[int], None
         on_lines(report.counts["lines"])
     entries = calls.each_once()
     report.counts["merged_lines"] += calls.merged + Summaries(entries, parents, options.rates).reduce()
-    report.add(map(unpack, filter(None, entries)))
+    report.add(entries)
     return report
 
 
@@ -66,13 +63,10 @@ def _batches(sources: list[Source], options: Options) -> Iterator[Batch]:
     from multiprocessing import get_context
 
     context = get_context("fork" if sys.platform == "linux" else "spawn")  # a fork need not import everything again
-    load_catalog()  # once, and not in each forked process
     pool = ProcessPoolExecutor(processes, context, _start_worker, (options,))
     try:
         for batches in pool.map(_in_worker, sources, chunksize=max(len(sources) // (processes * 32), 1)):
-            batches.reverse()
-            while batches:
-                yield pickle.loads(batches.pop())
+            yield from batches
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -100,6 +94,5 @@ def collect_seldom() -> None:
     atexit.register(gc.freeze)  # Python's last search, at exit, would take a sixth of a short report's time
 
 
-def _in_worker(source: Source) -> list[bytes]:
-    """Each batch is pickled by itself, so that a large file's calls are never all in memory twice as objects."""
-    return [pickle.dumps(batch) for batch in _of_file(source, _worker_options)]
+def _in_worker(source: Source) -> list[Batch]:
+    return [*_of_file(source, _worker_options)]

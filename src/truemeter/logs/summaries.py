@@ -6,7 +6,7 @@ any other to the summaries around it.
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial, reduce
 from math import inf
@@ -15,20 +15,8 @@ from typing import NamedTuple
 from truemeter import findings
 from truemeter._base.money import ZERO
 from truemeter.adapter.logs import Summary
-from truemeter.logs.entries import (
-    GAPS,
-    LEFT_OPEN,
-    Cost,
-    Entry,
-    Offer,
-    Packed,
-    Traits,
-    pack,
-    scope_digest,
-    stem,
-    traits_of,
-    unpack,
-)
+from truemeter.logs.entries import GAPS, LEFT_OPEN, Cost, Entry, Offer, Traits, scope_digest
+from truemeter.logs.packed import Entries
 from truemeter.pricing import RateBook, price
 from truemeter.pricing.findings import REQUEST_SIZES_UNKNOWN, WRITE_LIFETIME_UNKNOWN
 from truemeter.record import UsageRecord
@@ -60,28 +48,15 @@ class _Size(NamedTuple):
     output: int
 
 
-class _Turn(NamedTuple):
-    """When a summary is reduced: the least goes first."""
-
-    has_calls_below: bool
-    """A span with none is a plain call, which any other summary may need to know of."""
-    outwards: int
-    is_no_run: bool
-    smaller: int
-    """Of two that may hold each other, the larger counts in full."""
-    worse: float
-    place: int
-
-
 class Summaries:
-    def __init__(self, entries: list[Packed | None], parents: dict[bytes, bytes], rates: RateBook | None) -> None:
+    def __init__(self, entries: Entries, parents: dict[bytes, bytes], rates: RateBook | None) -> None:
         self._entries, self._parents, self._rates = entries, parents, rates
         self._wanted: set[bytes] = set()
         """The scopes that some summary names."""
         self._members: defaultdict[bytes | None, array[int]] = defaultdict(partial(array, "I"))
         """The places of the entries in each of those."""
-        self._sources: set[_Source] = set()
-        """Of those entries."""
+        self._sources = {_source(traits) for traits in entries.traits() if not traits.is_summary}
+        """Of the calls, and of what is left of the summaries so far."""
         self._sizes: dict[bytes | None, list[_Size]] = {}
         """Of the members of a scope in which runs are looked for, in the order of their times."""
         self._placed: Counter[tuple[bytes, bytes | None]] = Counter()
@@ -91,33 +66,35 @@ class Summaries:
         self._and_outer = lru_cache(maxsize=256)(self._with_outer_scopes)
 
     def reduce(self) -> int:
-        """Change the entries in place, with None for one that adds nothing. Gives the number of those summaries."""
-        turns: list[_Turn] = []
-        above = {*self._parents.values()}
-        for place, entry in self._at(self._places(of_summaries=True)):
-            summary = entry.summary
-            assert summary
-            self._wanted.update(map(scope_digest, filter(None, (summary.scope, summary.run_of, *summary.may_hold))))
-            has_calls = bool(summary.run_of or summary.may_hold or _digest(summary.scope) in above)
-            depth = len(self._and_outer(entry.scopes))
-            turns.append(_Turn(has_calls, -depth, not summary.run_of, -entry.input, -entry.rank, place))
-        for place, entry in self._at(self._places(of_summaries=False) if turns else ()):
-            self._join(place, entry)
+        """Change the entries in place. Gives the number of summaries that add nothing, which are removed."""
+        if not (order := self._innermost_first()):
+            return 0
+        for place in self._entries.places(lambda traits: not traits.is_summary):
+            self._join(place, self._entries.scopes(place))
         explained = 0
-        for place, entry in self._at(turn.place for turn in sorted(turns)):
+        for place, entry in self._entries.at(order):
             rest = self._unexplained(entry)
             if rest is not entry:
-                self._entries[place] = pack(rest) if rest else None
+                self._entries[place] = rest
             if rest:
-                self._join(place, rest)
+                self._join(place, rest.scopes)
+                self._sources.add(_source(rest.traits))
             explained += rest is None
         return explained
 
-    def _places(self, *, of_summaries: bool) -> Iterator[int]:
-        return (at for at, each in enumerate(self._entries) if each and traits_of(each).is_summary == of_summaries)
-
-    def _at(self, places: Iterable[int]) -> Iterator[tuple[int, Entry]]:
-        return ((place, unpack(packed)) for place in places if (packed := self._entries[place]))
+    def _innermost_first(self) -> list[int]:
+        """The places of the summaries. This also notes the scopes that they name."""
+        ranked, above = [], {*self._parents.values()}
+        for place, entry in self._entries.at(self._entries.places(lambda traits: traits.is_summary)):
+            summary = entry.summary
+            assert summary
+            self._wanted.update(map(scope_digest, filter(None, (summary.scope, summary.run_of, *summary.may_hold))))
+            # A span with no calls below it is a plain call, which any other summary may need to know of.
+            has_calls = bool(summary.run_of or summary.may_hold or _digest(summary.scope) in above)
+            depth = len(self._and_outer(entry.scopes))
+            # Of two that may hold each other, the larger goes first, and so counts in full.
+            ranked.append((has_calls, -depth, not summary.run_of, -entry.input, -entry.rank, place))
+        return [place for *_, place in sorted(ranked)]
 
     def _upwards(self, scope: bytes) -> list[bytes]:
         found = [scope]
@@ -128,16 +105,15 @@ class Summaries:
     def _with_outer_scopes(self, scopes: tuple[bytes, ...]) -> set[bytes]:
         return {each for scope in scopes for each in self._upwards(scope)}
 
-    def _join(self, place: int, entry: Entry) -> None:
-        self._sources.add(_source(entry.traits))
-        for scope in self._and_outer(entry.scopes) & self._wanted:
+    def _join(self, place: int, scopes: tuple[bytes, ...]) -> None:
+        for scope in self._and_outer(scopes) & self._wanted:
             self._members[scope].append(place)
 
     def _unexplained(self, entry: Entry) -> Entry | None:
         """What is left of a summary. If that may be counted elsewhere too, it adds only to the top."""
         summary = entry.summary
         assert summary
-        inside = dict(self._at(self._members.get(_digest(summary.scope), ())))
+        inside = dict(self._entries.at(self._members.get(_digest(summary.scope), ())))
         are_its_alone = bool(inside) and self._subtracted.isdisjoint(inside)
         self._subtracted.update(inside)
         rest = self._less(entry, inside) if inside else entry
@@ -152,7 +128,8 @@ class Summaries:
     def _in_order(self, scope: bytes | None) -> list[_Size]:
         members, known = self._members[scope], self._sizes.setdefault(scope, [])
         if len(known) != len(members):
-            known[:] = sorted(_Size(each.at or 0, at, each.input, each.output or 0) for at, each in self._at(members))
+            calls = self._entries.at(members)
+            known[:] = sorted(_Size(call.at or 0, place, call.input, call.output or 0) for place, call in calls)
             members[:] = array("I", [size.place for size in known])
         return known
 
@@ -164,7 +141,8 @@ class Summaries:
         outermost = self._upwards(scope_digest(summary.scope))[-1] if summary.scope else None
         for wider in map(scope_digest, summary.may_hold):
             members = self._members[wider]
-            for _, call in self._at(members[index] for index in range(self._placed[wider, outermost], len(members))):
+            unplaced = range(self._placed[wider, outermost], len(members))
+            for _, call in self._entries.at(members[index] for index in unplaced):
                 if call.traits.is_sure and outermost not in self._and_outer(call.scopes):
                     return True
                 self._placed[wider, outermost] += 1
@@ -204,13 +182,13 @@ class Summaries:
         for place, entry in gaps.items():
             known = Cost.any_of([self._cost(entry, offer, summed=False) for offer in entry.traits.offers])
             filled = entry._replace(traits=entry.traits._replace(status="complete")).with_range(known, LEFT_OPEN)
-            self._entries[place] = None if _is_mention(entry) else pack(filled)
+            self._entries[place] = None if _is_mention(entry) else filled
 
     def _with_whole_cost(self, summary: Entry, inside: dict[int, Entry], rest: Entry) -> Entry:
         """With no rates, the log's own cost cannot be shared among the calls. The summary keeps all of it."""
         for place, entry in inside.items():
             free = entry.with_range(Cost(ZERO, ZERO, None), LEFT_OPEN)
-            self._entries[place] = None if _is_mention(entry) else pack(free)
+            self._entries[place] = None if _is_mention(entry) else free
         return rest
 
     def _costs(self, rest: Entry, offer: Offer, unfinished: Sequence[Entry]) -> Iterator[Cost]:
@@ -244,7 +222,7 @@ class Summaries:
 
 @lru_cache(maxsize=4096)
 def _source(traits: Traits) -> _Source:
-    return _Source(frozenset(traits.programs), stem(traits.offers[0].model), traits.offers[0].service_tier == "batch")
+    return _Source(frozenset(traits.programs), traits.model, traits.offers[0].service_tier == "batch")
 
 
 def _digest(scope: str | None) -> bytes | None:

@@ -3,12 +3,13 @@
 import pickle
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
-from functools import lru_cache
-from typing import NamedTuple
+from itertools import islice
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from truemeter._base.money import EXACT, ZERO, digits
 from truemeter._base.values import Json
@@ -18,9 +19,10 @@ from truemeter.logs.reading import Fault
 from truemeter.record import UsageRecord
 from truemeter.sums import CacheLoss, Sums
 from truemeter.sums.cache import Turn, dearest_first, explain
+from truemeter.sums.sums import sum_of_known
 
 UNDATED = "undated-calls"
-_AT_ONCE = 4096
+_AT_ONCE = 4096  # entries, of which those that are alike are added up together
 _MOST_KINDS_OF_FAULT = 20
 _PARTICULARS = re.compile(r"\d+")
 
@@ -97,32 +99,35 @@ class Report:
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Make the rows. Call it once, with each call once."""
-        options = self.options
+        options, rest = self.options, _in_period(entries, self.options)
         rows: dict[tuple[str | None, ...], Row] = {}
-        waiting: defaultdict[tuple[str | None, ...], list[Sums]] = defaultdict(list)
         conversations: defaultdict[tuple[str | None, ...], list[Entry]] = defaultdict(list)
-        for entry in _in_period(entries, options):
-            key = *_labels(entry, options), entry.traits.currency
-            row = rows.get(key) or rows.setdefault(key, Row(dict(zip((*options.by, "currency"), key, strict=True))))
-            many = waiting[key]
-            many.append(_sums(entry))
-            if len(many) == _AT_ONCE:
-                many[:] = [Sums.merged(many)]
-            if why := entry.traits.why:
-                self.reasons[Reason(why, entry.cost.high is not None)] += 1
-            if entry.cost.saved is None and (entry.cached or entry.written):
-                row.unknown_savings += entry.requests or 1
-            if entry.traits.is_own_cost:
-                self.counts["logged_costs"] += 1
-            if entry.turn:
-                conversations[entry.turn.conversation].append(entry)
-        for key, row in rows.items():
-            row.sums = Sums.merged(waiting.pop(key))
+        is_dated = not CALENDAR.keys().isdisjoint(options.by)
+        while some := list(islice(rest, _AT_ONCE)):
+            alike: defaultdict[object, list[Entry]] = defaultdict(list)
+            for entry in some:
+                days = _days(entry, options.timezone) if is_dated else None
+                alike[entry.traits, days, entry.cost.high is None, entry.new is None].append(entry)
+                if entry.turn:
+                    conversations[entry.turn.conversation].append(entry)
+            for group in alike.values():
+                labels = _labels(group[0], options)
+                self._add_alike(rows.setdefault((*labels.values(),), Row(labels)), group)
         self.rows = sorted(rows.values(), key=_by_date_then_dearest)
         self.overall = [self._overall(currency) for currency in sorted({str(key[-1]) for key in rows})]
         for (session, *_), calls in conversations.items():
             self.losses += [(str(session), loss) for loss in explain([_turn(call, options) for call in calls])]
         self.losses.sort(key=lambda pair: dearest_first(pair[1]))
+
+    def _add_alike(self, row: Row, entries: list[Entry]) -> None:
+        first = entries[0]
+        row.sums += _sums(entries)
+        row.unknown_savings += sum(
+            each.requests or 1 for each in entries if each.cost.saved is None and (each.cached or each.written)
+        )
+        if first.traits.why:
+            self.reasons[Reason(first.traits.why, first.cost.high is not None)] += len(entries)
+        self.counts["logged_costs"] += first.traits.is_own_cost * len(entries)
 
     def _overall(self, currency: str) -> Row:
         """A bad line may be a call of any cost. It belongs to no group, so it takes the total away only here."""
@@ -131,32 +136,35 @@ class Report:
         return Row({"currency": currency}, sums, sum(row.unknown_savings for row in rows))
 
 
-def _sums(entry: Entry) -> Sums:
-    traits, (low, high, saved) = entry.traits, entry.cost
-    most, unbounded = low if high is None else high, int(high is None)
-    if not traits.is_sure:
-        return Sums(review_requests=1, unbounded_requests=unbounded, unpriced_high=most)
-    is_exact = traits.why is None
-    return Sums(
-        requests=entry.requests,
-        new_tokens=entry.new,
-        cached_tokens=entry.cached,
-        written_tokens=entry.written,
-        output_tokens=entry.output,
-        split_input_tokens=None if entry.new is None else entry.input,
-        split_cached_tokens=None if entry.new is None else entry.cached,
-        incomplete_requests=0 if traits.status == "complete" else entry.requests,
-        review_requests=0 if is_exact else 1,
-        unpriced_requests=0 if is_exact else entry.requests,
+def _sums(entries: list[Entry]) -> Sums:
+    """Of entries with the same traits, which all have a top or all lack it, and the same for their new tokens."""
+
+    def total(name: str) -> Any:
+        return sum_of_known([*map(attrgetter(name), entries)])
+
+    first, requests, low = entries[0], total("requests"), total("cost.low")
+    most, unbounded = (low, len(entries)) if first.cost.high is None else (total("cost.high"), 0)
+    if not first.traits.is_sure:
+        return Sums(review_requests=len(entries), unbounded_requests=unbounded, unpriced_high=most)
+    new, cached, written = total("new"), total("cached"), total("written")
+    sums = Sums(
+        requests=requests,
+        new_tokens=new,
+        cached_tokens=cached,
+        written_tokens=written,
+        output_tokens=total("output"),
+        split_input_tokens=None if new is None else new + (cached or 0) + (written or 0),
+        split_cached_tokens=None if new is None else cached,
+        incomplete_requests=0 if first.traits.status == "complete" else requests,
         unbounded_requests=unbounded,
-        cost=low if is_exact else None,
-        cache_savings=saved,
-        unpriced_low=ZERO if is_exact else low,
-        unpriced_high=ZERO if is_exact else most,
+        cache_savings=total("cost.saved"),
     )
+    if first.traits.why is None:
+        return sums._replace(cost=low)
+    return sums._replace(review_requests=len(entries), unpriced_requests=requests, unpriced_low=low, unpriced_high=most)
 
 
-def _in_period(entries: Iterable[Entry], options: Options) -> Iterable[Entry]:
+def _in_period(entries: Iterable[Entry], options: Options) -> Iterator[Entry]:
     """An entry with no time, or one that stands for requests on both sides of a limit, may or may not belong."""
     if not options.since and not options.before:
         yield from entries
@@ -171,21 +179,18 @@ def _in_period(entries: Iterable[Entry], options: Options) -> Iterable[Entry]:
             yield entry.unsure(UNDATED)
 
 
-def _labels(entry: Entry, options: Options) -> list[str | None]:
+def _days(entry: Entry, zone: tzinfo) -> tuple[date, ...]:
+    """Those of the entry's first and last request."""
+    return (*[datetime.fromtimestamp(at, zone).date() for at in (entry.at, entry.last_at) if at],) if entry.at else ()
+
+
+def _labels(entry: Entry, options: Options) -> dict[str, str | None]:
     """An entry whose requests were made on several days has no day."""
-    labels = list(entry.traits.labels)
-    for index, name in enumerate(options.by):
-        if name in CALENDAR and entry.at:
-            first = _date(name, entry.at // 60, options.timezone)
-            labels[index] = (
-                None if entry.last_at and _date(name, entry.last_at // 60, options.timezone) != first else first
-            )
-    return labels
-
-
-@lru_cache(maxsize=4096)
-def _date(name: str, minute: float, zone: tzinfo) -> str:
-    return datetime.fromtimestamp(minute * 60, zone).strftime(CALENDAR[name])
+    labels = dict(zip(options.by, entry.traits.labels, strict=True))
+    for name in CALENDAR.keys() & labels:
+        periods = {day.strftime(CALENDAR[name]) for day in _days(entry, options.timezone)}
+        labels[name] = periods.pop() if len(periods) == 1 else None
+    return labels | {"currency": entry.traits.currency}
 
 
 def _by_date_then_dearest(row: Row) -> tuple[object, ...]:

@@ -12,7 +12,7 @@ from truemeter.adapter.listing import Listing, Lookup, PricedCall
 from truemeter.errors import TruemeterError
 from truemeter.findings import Finding
 from truemeter.pricing import findings as kinds
-from truemeter.pricing.merge import Pair, agree, recorded
+from truemeter.pricing.merge import Pair, agree
 from truemeter.pricing.names import is_dated, is_vaguer_or_internal, undated
 from truemeter.pricing.sources import genai, litellm, supplement
 from truemeter.pricing.sources.base import Entry, Fit, Source, forms
@@ -47,12 +47,6 @@ class Found:
     @property
     def pairs(self) -> list[Pair]:
         return [pair for match in self.matches for pair in (match.pair, match.plus) if pair]
-
-
-def load_catalog() -> None:
-    """Read the bundled sources now. Otherwise the first look-up does."""
-    for load in (genai.bundled, litellm.bundled, supplement.bundled, recorded):
-        load()
 
 
 @lru_cache(maxsize=256)

@@ -75,7 +75,7 @@ class Sums(NamedTuple):
     @classmethod
     def of_columns(cls, columns: Iterable[Sequence[Any]]) -> "Sums":
         """The sums of many calls, given as a column of values for each field."""
-        return cls._make(map(_sum_of_known, columns))
+        return cls._make(map(sum_of_known, columns))
 
     def __add__(self, other: "Sums") -> "Sums":  # type: ignore[override]
         return Sums._make(
@@ -109,7 +109,7 @@ class Sums(NamedTuple):
         return self.split_cached_tokens / self.split_input_tokens
 
 
-def _sum_of_known(column: Sequence[Any]) -> Any:
+def sum_of_known(column: Sequence[Any]) -> Any:
     """None if no value is known."""
     first = next((value for value in column if value is not None), None)
     if first is None:
