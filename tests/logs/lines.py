@@ -1,6 +1,7 @@
 """Builds the lines of logs."""
 
 NOON = "2026-12-01T12:00:00Z"
+CHAT = {"gen_ai.operation.name": "chat"}
 
 
 def has(report, **wanted):

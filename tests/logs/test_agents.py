@@ -38,7 +38,25 @@ def test_codex_counts_equal_calls_but_not_an_event_that_is_sent_again(run):
 
 def test_codex_takes_from_the_totals_what_no_event_shows(run):
     has(run([*start(), counted(1, None), counted(3, None), counted(2, None)]), new_tokens=5000, total="0.01")
-    has(run([*start(), counted(1), counted(4)]), new_tokens=4000, total="0.008")
+    has(run([*start(), counted(1), counted(3, 0), counted(4)]), new_tokens=4000, total="0.008")
+
+
+def test_lines_that_are_missing_from_a_codex_file_may_have_changed_the_model_and_the_tier(run):
+    whole = [*start(), counted(1), FAST, counted(2), counted(3), counted(4)]
+    holed = [*whole[:3], whole[-1]]
+    has(run(holed), total=None, low="0.004", high="0.014", code=1)
+    assert {row["model"] for row in run(holed)["groups"]} == {"m", None}
+    has(run(holed, whole), requests=4, low="0.014", high="0.022")
+    records = [codex("token_usage_record", usage=usage(n), thread_token_usage=usage(n * n)) for n in (1, 2)]
+    has(run([*start(), *records]), total=None, low="0.006", high="0.014", code=1)
+
+
+def test_a_codex_tail_that_starts_at_a_repeated_session_meta_is_no_whole_file(run):
+    tail = [start()[0], codex("turn_context", model="m", turn_id="t2"), counted(1), counted(2)]
+    for files in permutations([[*start(), FAST, counted(1), *tail], tail]):
+        has(run(*files), requests=2, total="0.008", code=0)
+    has(run([*start(), counted(2), counted(3)]), total=None, low="0.004", high="0.008")
+    has(run([FAST, *tail[:2], counted(2), counted(3)]), total=None, low="0.006", high="0.008")
 
 
 def test_a_codex_fork_that_copies_its_parent_counts_only_its_own_calls(run):
@@ -177,8 +195,9 @@ def test_a_codex_tail_that_is_joined_to_another_thread_adds_nothing_to_its_whole
     has(run([*start("b"), counted(1), *tail], [*start(), FAST, counted(1), counted(2), *tail]), total="0.014", code=0)
 
 
-def test_codex_totals_that_begin_again_within_a_turn_are_no_doubt(run):
-    has(run([*start(), counted(7), counted(2), counted(3)]), requests=3, total="0.006", code=0)
+def test_codex_totals_that_fall_to_earlier_ones_at_a_new_turn_are_no_doubt(run):
+    resumed = [start()[1], counted(2, at=LATER), counted(3, at=LATER)]
+    has(run([*start(), counted(7, 7), *resumed]), requests=3, total="0.018", code=0)
 
 
 def test_a_resumed_codex_thread_whose_totals_begin_again_keeps_its_tier(run):

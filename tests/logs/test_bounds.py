@@ -65,6 +65,15 @@ def test_an_absent_subagent_is_bounded_by_its_tool_uses_and_its_last_call(run):
     has(run([answer(1), ENDED], [answer(2, line=own)]), total=None, low="0.004", high="0.039")
 
 
+def test_a_subagents_file_that_lost_its_start_does_not_explain_the_calls_before(run):
+    own = {"agentId": "a", "isSidechain": True, "sessionId": "s"}
+    prompt = {"parentUuid": None, "type": "user", "message": {"content": "go"}, **own}
+    first, last = ({"parentUuid": "u", **line, **own} for line in (answer(2), answer(3, new=2000)))
+    has(run([answer(1), ENDED], [last]), total=None, low="0.005", high="0.037")
+    for files in ([[prompt, first, last]], [[last], [prompt, first, last]], [[answer(1), prompt, first, last]]):
+        has(run([answer(1), ENDED], *files), total="0.007", code=0)
+
+
 def test_what_has_no_bound_is_named_apart_from_the_top_of_the_rest(run, cli, tmp_path):
     report = run([unfinished(1), LAUNCHED, SEARCHED])
     has(report, low="0.02101", high=None, counted_high="0.121", no_high_because={"background": 1, "search": 1})

@@ -123,7 +123,9 @@ def transcript(rng, session):
                 own += [line] * rng.randint(1, 2)
                 continue
             if run is not session.inherited:
-                agents.setdefault(call.agent, []).append(line | {"agentId": call.agent, "isSidechain": True})
+                of_its = {"agentId": call.agent, "isSidechain": True, **head}
+                prompt = {"parentUuid": None, "type": "user", "message": {"content": "go"}, **of_its}
+                agents.setdefault(call.agent, [prompt]).append(line | of_its | {"parentUuid": "u"})
             if call is (of_agent := [each for each in run if each.agent == call.agent])[-1]:
                 ended = {"agentId": call.agent, "resolvedModel": call.model, "totalToolUseCount": len(of_agent) - 1}
                 own.append(
@@ -131,7 +133,8 @@ def transcript(rng, session):
                 )
         if session.has_totals and run is not session.inherited:
             own.append({"type": "cost-state", "sessionId": session.id, "modelUsage": model_usage(so_far)})
-    return [own, *agents.values()]
+    # The session's file says enough to bound a subagent whose file is cut or absent.
+    return [own, *(cut(rng, agents.values()) if rng.random() < 0.3 else agents.values())]
 
 
 def printed(rng, session):
@@ -219,7 +222,36 @@ def test_the_range_holds_the_cost_of_a_claude_history(run, seed):
 
 
 def test_many_of_those_histories_have_a_total(run):
-    assert sum(run(*claude_history(seed)[0])["total"] is not None for seed in range(40)) >= 10
+    assert sum(run(*claude_history(seed)[0])["total"] is not None for seed in range(120)) >= 30
+
+
+def trace(rng, numbers, parent, depth):
+    """The spans of a model call or of a step, and the calls in it. A step may have their sum, and may not say so."""
+    id = f"{next(numbers):016x}"
+    if depth and (not parent or rng.random() < 0.6):
+        below = [trace(rng, numbers, id, depth - 1) for _ in range(rng.randint(1, 3))]
+        spans, calls = [span for spans, _ in below for span in spans], [call for _, calls in below for call in calls]
+        kind, summed = "invoke_agent", calls if not parent or rng.random() < 0.5 else []
+    else:
+        spans, calls = [], [Made(0, "m", rng.randrange(1, 999), 0, 0, rng.randrange(1, 99))]
+        kind, summed = "chat", calls
+    attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": "m"} if summed else {}
+    attributes |= {
+        f"gen_ai.usage.{name}": usage_of(summed)[name] for name in ("input_tokens", "output_tokens") if summed
+    }
+    attributes |= {"gen_ai.operation.name": kind} if rng.random() < 0.6 else {}
+    return [*spans, {"context": {"trace_id": "1", "span_id": id}, "parent_id": parent, "attributes": attributes}], calls
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_range_holds_the_cost_of_a_trace_with_any_spans_missing_but_its_root(run, seed):
+    rng = random.Random(seed)
+    (*spans, root), calls = trace(rng, count(1), None, 3)
+    truth = sum(call.cost for call in calls)
+    assert Decimal(run([*spans, root])["total"]) == truth
+    kept = [root, *(span for span in spans if rng.random() < 0.7)]
+    rng.shuffle(kept)
+    holds(run(kept, *cut(rng, [kept])), truth)
 
 
 def codex_usage(calls):
@@ -245,7 +277,9 @@ def rollout(thread, parent, calls, copied, *, has_turn_ids, has_records):
         if call.starts_a_turn:
             turn = {"turn_id": f"t{call.number}"} if has_turn_ids else {}
             again = line("session_meta", at, id=parent if index < copied else thread, model_provider="openai")
-            lines += [line("turn_context", at, model="m", **turn), *[again] * (index and call.number % 2)]
+            # A tail that began at a repeated `session_meta` after only one call would pass for a whole file.
+            begun = [line("turn_context", at, model="m", **turn), *[again] * (index > 1 and call.number % 2)]
+            lines += begun[::-1] if call.number % 3 == 0 and not parent else begun
             lines += [each for each in lines if each["payload"].get("type") == "token_count"][-1:]
         if has_records:
             lines.append(line("token_usage_record", at, usage=usage, thread_token_usage=totals))
@@ -287,8 +321,11 @@ def test_the_range_holds_the_cost_of_a_codex_history(run, seed, has_forks):
         stored = rollout(thread, parent, calls, copied, **release)
         runs = [] if has_fast else executed(thread, calls, copied)
         head, tail = stored[: rng.randint(1, len(stored))], stored[rng.randrange(len(stored)) :]
+        lost = rng.choice(calls[copied + 1 : -1] or [None])  # the totals after it show that its lines are missing
         if runs and rng.random() < 0.3:
             files += runs
+        elif lost and rng.random() < 0.3:
+            files.append([line for line in stored if line["timestamp"] != lost.time])
         else:
             files.append(rng.choice((stored, stored + stored, head + stored, stored + tail, tail + stored)))
         files += [head, tail, *cut(rng, runs)]

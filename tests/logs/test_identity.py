@@ -5,7 +5,7 @@ from itertools import permutations
 
 import truemeter as tm
 from tests import wire
-from tests.logs.lines import answer, has, message, result, span
+from tests.logs.lines import CHAT, answer, has, message, result, span
 from truemeter import findings, jobs
 from truemeter.adapter import flagged
 
@@ -77,7 +77,7 @@ def test_a_response_with_no_id_may_be_a_copy_if_another_file_has_it_at_the_same_
 
 
 def test_a_span_with_no_id_may_be_any_response_with_its_counts(run):
-    for files in permutations([[span("s", None, 1)], [raw(body()), raw(body(LONG + "b", 300))]]):
+    for files in permutations([[span("s", None, 1, **CHAT)], [raw(body()), raw(body(LONG + "b", 300))]]):
         has(run(*files), requests=2, total=None, low="0.006", high="0.008")
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import truemeter as tm
 from tests import wire
-from tests.logs.lines import NOON, has, message, span
+from tests.logs.lines import CHAT, NOON, has, message, span
 
 
 def test_only_the_lowest_spans_with_usage_count_in_any_order(run):
@@ -30,10 +30,20 @@ def test_the_rest_of_a_sum_that_asks_for_review_has_no_total(run):
 
 def test_an_agent_may_hold_the_calls_of_its_trace_whose_parents_are_absent(run):
     agent = span("agent", "root", 2, **{"gen_ai.operation.name": "invoke_agent"})
-    has(run([agent, span("a", "gone", 1), span("b", "gone", 1)]), requests=2, total=None, low="0.004", high="0.008")
+    calls = [span(id, "gone", 1, **CHAT) for id in "ab"]
+    has(run([agent, *calls]), requests=2, total=None, low="0.004", high="0.008")
     has(run([agent, span("beside", "root", 1)]), total="0.006", code=0)
     workflow = span("workflow", None, 1, **{"traceloop.span.kind": "workflow"})
     has(run([workflow, span("a", "gone", 1)]), total=None, low="0.002", high="0.004")
+
+
+def test_a_span_that_does_not_say_what_it_is_may_be_such_a_sum_too(run):
+    for calls in ([span(id, "gone", 1, **CHAT) for id in "ab"], [span(id, "gone", 1) for id in "ab"]):
+        has(run([span("sum", None, 2), *calls]), total=None, low="0.004", high="0.008")
+    for name in ("gen_ai.operation.name", "llm.request.type", "gen_ai.response.id"):
+        report = run([span(id, f"above {id}", 1, **{name: id * 20 if name.endswith("id") else "chat"}) for id in "ab"])
+        has(report, requests=2, low="0.004")
+        assert "unitemized-sums" not in report["no_total_because"]
 
 
 def test_tempos_and_jaegers_exports_are_read_and_are_the_same_spans(run):

@@ -1,12 +1,13 @@
-"""Follows which thread, turn, model and tier a Codex rollout is at, also where `cat` has joined several files.
+"""Follows which thread, turn, model and tier a Codex rollout is at, also where it was cut or joined to another.
 
-Nothing marks a join but the next count, whose time and running totals go back. So the lines before each count wait
-until that count shows whose they are.
+A call's running totals are those of the call before, plus its own counts. Only a break in that chain, or in the times,
+shows a cut or a join. So the lines before each count wait until that count shows whose they are.
 """
 
 import re
 from dataclasses import dataclass, field
 from math import inf
+from typing import Literal
 
 from truemeter.adapter import Json, text, view
 
@@ -14,13 +15,16 @@ _ABOUT_THE_THREAD = ("session_meta", "turn_context", "compacted", "thread_settin
 # Earlier releases dropped the count of cache writes, which GPT-5.6 charges for: github.com/openai/codex/issues/32479
 _KEEPS_WRITES_FROM = (0, 145)
 
+_Step = Literal["next", "skipped", "restarted", "joined"]
+"""How counts follow those before: directly, after missing lines, with totals that began again, or from another file."""
+
 
 @dataclass(slots=True)
 class Thread:
     """What the lines so far say about the thread."""
 
     is_whole: bool = False
-    """Its lines start as a file does, with a `session_meta`, and name a model before the first call."""
+    """Its lines start as a file does, and nothing shows that any are missing."""
     id: str | None = None
     provider: str | None = None
     project: object = None
@@ -29,20 +33,21 @@ class Thread:
     """The threads whose lines it may have copied, with their own `session_meta`."""
     keeps_writes: bool = False
     turn: str | None = None
-    """None where lines are missing that may have begun another."""
     model: str | None = None
     tier: str | None = None
     compacted: object = None
     searches: int = 0
-    totals: dict[str, int] | None = None
-    """Those of the latest event."""
+    totals: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The latest in each type of line, since events and records keep separate totals."""
+    restarts: int = 0
+    """How often those totals fell."""
     recorded: dict[str, int] | None = None
     """The counts of the latest `token_usage_record`."""
 
 
 class Threads:
     def __init__(self) -> None:
-        self._thread: Thread | None = None
+        self._thread = Thread()
         self._counted_at = ""
         self._since_call: list[tuple[object, Json]] = []
         """The lines about the thread since the latest counts, with their kinds."""
@@ -53,68 +58,78 @@ class Threads:
 
     def at(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> Thread:
         """The thread of the counts that come next."""
-        thread, lines, self._since_call = self._thread, self._since_call, []
-        sent, earlier = totals.get("input_tokens"), thread and thread.totals and thread.totals.get("input_tokens")
-        growth = sent - earlier if sent and earlier else last.get("input_tokens", 0)
-        before, self._counted_at = self._counted_at, str(counted.get("timestamp"))
+        step, thread = self._step(totals, last, counted), self._thread
+        lines, self._since_call, self._counted_at = self._since_call, [], str(counted.get("timestamp"))
         kinds = [kind for kind, _ in lines]
-        named = {text(line["payload"].get("id")) for kind, line in lines if kind == "session_meta"}
-        # Totals also fall when a thread is resumed: time goes on, and a turn of the same thread counts from zero.
-        is_same_thread = bool(thread and thread.id and named <= {thread.id})
-        is_resumed = is_same_thread and self._counted_at > before and "turn_context" in kinds and last in ({}, totals)
-        is_joined = (growth < 0 and not is_resumed) or (growth == 0 and self._counted_at < before)
-        # After a file with one call, its copy has the same totals and time. An event may also just be sent again.
-        is_no_echo = counted["type"] == "token_usage_record" or (thread and not thread.is_whole)
-        if named and (is_joined or (not growth and totals == last and is_no_echo)):
-            thread, lines = None, lines[kinds.index("session_meta") :]
+        # A first call after a tail is the start of a whole file, even if the tail was of the same thread.
+        follows_a_tail = thread.totals and totals == last and not (thread.is_whole and thread.model)
+        if "session_meta" in kinds and (step == "joined" or follows_a_tail):
+            thread, lines = Thread(), lines[kinds.index("session_meta") :]
         for kind, line in lines:
             thread = _after(thread, kind, line)
-        thread = self._thread = thread or Thread()
-        if earlier and thread.totals is None:  # unless it is a fork, a thread that starts with totals is a tail
-            thread.is_whole = thread.is_whole and bool(thread.ancestors or last in ({}, totals))
-        elif thread.totals and growth < 0:
-            thread.totals = thread.recorded = None
-            if is_joined:  # a tail, which may be from before the tier was set
-                thread.is_whole, thread.turn, thread.tier = thread.is_whole and not thread.tier, None, None
-        elif thread.totals and growth > last.get("input_tokens", inf):  # lines are missing before this one
-            thread.turn = None
-        thread.is_whole = thread.is_whole and thread.model is not None
-        return thread
+        self._thread = _after_step(thread, step, starts_late=last not in ({}, totals))
+        return self._thread
+
+    def _step(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> _Step:
+        thread, at = self._thread, str(counted.get("timestamp"))
+        sent, earlier = totals.get("input_tokens"), thread.totals.get(counted["type"], {}).get("input_tokens")
+        growth = sent - earlier if sent and earlier else 0
+        if growth < 0:  # a thread that is resumed begins a turn, at a later time
+            ids = {text(line["payload"].get("id")) for kind, line in self._since_call if kind == "session_meta"}
+            begins_a_turn = any(kind == "turn_context" for kind, _ in self._since_call)
+            return "restarted" if begins_a_turn and at > self._counted_at and ids <= {thread.id} else "joined"
+        if growth == 0 and at < self._counted_at:
+            return "joined"
+        return "skipped" if growth > last.get("input_tokens", inf) and last != thread.recorded else "next"
 
 
-def _after(thread: Thread | None, kind: object, line: Json) -> Thread:
+def _after_step(thread: Thread, step: _Step, *, starts_late: bool) -> Thread:
+    """What is still known of the thread. `starts_late` says that the totals hold more than the last call."""
+    if not thread.totals:  # unless it is a fork, a thread that starts late is a tail
+        thread.is_whole &= bool(thread.ancestors and thread.model) or not starts_late
+    elif step == "joined":  # a tail of any thread
+        return Thread()
+    elif step == "skipped":  # the missing lines may have set these
+        thread.is_whole, thread.turn, thread.model, thread.tier = False, None, None, None
+    elif step == "restarted":
+        thread.totals, thread.recorded, thread.restarts = {}, None, thread.restarts + 1
+        if starts_late and thread.tier:  # it may be a later thread's tail after all
+            thread.is_whole, thread.tier = False, None
+    return thread
+
+
+def is_search(item: Json) -> bool:
+    """Of the things that the search tool does, only this has a fee."""
+    return view(item.get("action")).get("type") in ("search", None)
+
+
+def _after(thread: Thread, kind: object, line: Json) -> Thread:
     """The thread after a line that has no counts."""
     payload = line["payload"]
     if kind == "session_meta":
         return _after_meta(thread, payload)
-    thread = thread or Thread()
     if kind == "turn_context":
-        thread.model, thread.turn = text(payload.get("model")), text(payload.get("turn_id")) or _own_id(thread)
+        thread.is_whole &= bool(thread.model or not thread.totals)  # a release that writes this writes it first
+        thread.model, thread.turn = text(payload.get("model")), text(payload.get("turn_id"))
     elif kind == "compacted":
         thread.compacted = line.get("timestamp")
     elif kind == "thread_settings_applied":
         settings = view(payload.get("thread_settings"))
         thread.provider = text(settings.get("model_provider_id")) or thread.provider
-        thread.tier = text(settings.get("service_tier")) or thread.tier
-    elif view(payload.get("action")).get("type") in ("search", None):
+        thread.tier = text(settings.get("service_tier")) or thread.tier or "default"
+    elif is_search(payload):
         thread.searches += 1
     return thread
 
 
-def _after_meta(thread: Thread | None, meta: Json) -> Thread:
+def _after_meta(thread: Thread, meta: Json) -> Thread:
     """A thread repeats this line when it is resumed, and a fork copies its parent's. Neither begins a thread."""
     id, release = text(meta.get("id")), re.fullmatch(r"(\d{1,9})\.(\d{1,9})\.\d+", str(meta.get("cli_version")))
-    if thread is None or (thread.id not in (None, id) and id not in thread.ancestors):
+    if thread == Thread() or (thread.id not in (None, id) and id not in thread.ancestors):
         thread = Thread(is_whole=True)
     thread.ancestors.update(filter(None, [text(meta.get("forked_from_id"))]))
     if thread.id is None:
         thread.id, thread.provider = id, text(meta.get("model_provider"))
         thread.project, thread.branch = meta.get("cwd"), view(meta.get("git")).get("branch")
-        thread.turn = thread.turn or _own_id(thread)
     thread.keeps_writes = release is not None and (int(release[1]), int(release[2])) >= _KEEPS_WRITES_FROM
     return thread
-
-
-def _own_id(thread: Thread) -> str | None:
-    """Early releases have no turn ids. The thread's id does instead, unless its lines may be copies of another's."""
-    return thread.id if thread.is_whole and not thread.ancestors else None

@@ -6,7 +6,8 @@ A call is in these scopes, each of which serves one kind of summary:
 - `claude main SESSION MODEL`, inside `claude SESSION MODEL`, for the result of a printed run of this session;
 - `stored RELATED`, inside the `related` scope, for totals that may be a fork's or its parent's;
 - `claude unlogged SESSION`, for work with no usage, which a printed run's result may hold;
-- `claude agent ID`, with and without the call's input counts, for a subagent's start and its result.
+- `claude agent ID`, with and without the call's input counts, for a subagent's start and its result;
+- `claude agent ID COUNTS whole`, if the subagent's file has its first line, for the calls before its last.
 """
 
 import os
@@ -62,6 +63,8 @@ def _is_chatter(data: bytes) -> bool:
     # The session's id is near one end of a line, with the message in between.
     if data.rfind(b'"sessionId"', -400) < 0 and b'"sessionId"' not in data[:600]:
         return False
+    if b"null" in data[:22]:  # a conversation's first line, which has no parent
+        return False
     if (start := data.rfind(b'"toolUseResult')) >= 0:
         opening = data[start : start + 100]
         return b"async_launched" not in opening and b'"query"' not in opening
@@ -88,6 +91,8 @@ class Transcript(_claude.ClaudeReader):
         super().__init__(log)
         self._conversations: defaultdict[str | None, _Conversation] = defaultdict(_Conversation)
         """By the subagent's id."""
+        self._has_start: dict[str, bool] = {}
+        """By the subagent's id: whether its first line here is the first that it wrote."""
         self._session: str | None = None
         self._project: object = None
         self._nested: set[str | None] = set()
@@ -96,6 +101,8 @@ class Transcript(_claude.ClaudeReader):
 
     def read(self, line: Json) -> Said:
         kind, agent = line["type"], text(line.get("agentId")) or ("sidechain" if line.get("isSidechain") else None)
+        if agent and "parentUuid" in line:
+            self._has_start.setdefault(agent, not (line["parentUuid"] or line.get("logicalParentUuid")))
         if kind == "assistant":
             return self._answer(line, line, agent)
         if kind == "progress":
@@ -164,7 +171,9 @@ class Transcript(_claude.ClaudeReader):
         totals = f"claude totals {session} {model}" if has_own_file else self.until_totals(session, model, call.key)
         call.scopes = [totals, self._stored(session, model, is_main=agent is None)]
         if agent:
-            call.scopes += [f"claude agent {agent}", f"claude agent {agent} {_claude.inputs_of(usage)}", self._workflow]
+            with_counts = f"claude agent {agent} {_claude.inputs_of(usage)}"
+            call.scopes += [f"claude agent {agent}", with_counts, self._workflow]
+            call.scopes += [f"{with_counts} whole"] if self._has_start.get(agent, True) else []
         for step in each(usage.get("iterations")):
             if "model" in step:  # an advisor's, which has totals of its own
                 call.scopes += [self._stored(session, _claude.family(text(step["model"])))]
@@ -221,7 +230,7 @@ class Transcript(_claude.ClaudeReader):
         return self._subagent(result, line, agent, subagent, model) or NoCall.REPEAT
 
     def _subagent(self, result: Json, line: Json, agent: str | None, id: str, model: str | None) -> list[LoggedCall]:
-        """A subagent's result has the usage of its last call. If that call is in the files, so are those before it."""
+        """A subagent's result has the usage of its last call. A whole file with that call has all those before it."""
         seen, answer = self._conversations[id], self._conversations[agent].latest["message"]
         model = text(seen.latest["message"].get("model")) or (model and _claude.bare_model(model))
         sizes, cloud = _claude.inputs_of(result["usage"]), _claude.cloud_of(answer)
@@ -246,7 +255,7 @@ class Transcript(_claude.ClaudeReader):
             unseen = uses and uses - len(seen.tool_uses)
             bound = partial(_claude_unlogged.earlier_calls, calls=unseen, size=sum(sizes))
             calls.append(self._unlogged(line, agent, Gap.SUBAGENT, bound, model))
-            calls[-1].summary = Summary(scope)
+            calls[-1].summary = Summary(f"{scope} whole" if any(sizes) else scope)
         return calls
 
     def _unlogged(

@@ -1,10 +1,11 @@
 """Codex's rollouts, in `~/.codex/sessions`.
 
 A call's counts come in a `token_count` event, beside the thread's running totals, and newer releases write a
-`token_usage_record` before it. An event is sent again whenever the rate limits change, and an older release's fork
-copies its parent's lines with new times. So a call is known by its turn and by the thread's totals after it.
+`token_usage_record` before it. An event is sent again whenever the rate limits change. So a call is known by its
+thread, its counts and the totals after it.
 
-A call whose turn is not known, as in the tail of a file, counts only if no other call has the same counts and totals.
+An older release's fork copies its parent's lines with new times, and the tail of a file names no thread. Their calls
+count only if no other call has the same counts, totals and turn.
 """
 
 import os
@@ -56,43 +57,38 @@ class Rollout(LogReader):
         payload = line["payload"]
         kind = payload.get("type") if line["type"] in ("event_msg", "response_item") else line["type"]
         if kind == "token_usage_record":
-            totals, last = _counts(payload.get("thread_token_usage")), _counts(payload.get("usage"))
-            thread = self._threads.at(totals, last, line)
-            thread.recorded = last
-            return self._call(thread, payload.get("usage"), totals, line)
-        if kind == "token_count":
-            return self._event(info, line) if (info := view(payload.get("info"))) else NoCall.OTHER
+            return self._counted(payload.get("usage"), _counts(payload.get("thread_token_usage")), line)
+        if kind == "token_count" and (info := view(payload.get("info"))):
+            return self._counted(info.get("last_token_usage"), _counts(info.get("total_token_usage")), line)
         self._threads.note(kind, line)
         return NoCall.OTHER
 
-    def _event(self, info: Json, line: Json) -> Said:
-        usage = info.get("last_token_usage")
-        totals, last = _counts(info.get("total_token_usage")), _counts(usage)
+    def _counted(self, usage: object, totals: dict[str, int], line: Json) -> Said:
+        last, is_record = _counts(usage), line["type"] == "token_usage_record"
         thread = self._threads.at(totals, last, line)
-        earlier, thread.totals = thread.totals, totals
-        if (totals and totals == earlier) or thread.recorded == last:
-            return NoCall.REPEAT
-        calls = [self._call(thread, usage, totals, line)] if last else []
-        if calls and earlier is None and not (thread.is_whole or calls[0].summary):
-            calls[0].summary = Summary(calls[0].scopes[0])  # a tail can begin with the last turn's event, sent again
+        earlier = thread.totals.get(line["type"])
+        is_repeat = (totals and totals == earlier) or (thread.recorded == last and not is_record)
+        calls = [] if is_repeat or not (last or is_record) else [self._call(thread, usage, totals, line)]
+        thread.totals[line["type"]], thread.recorded = totals, last if is_record else thread.recorded
         # What the first totals hold beyond the last call is a parent's usage, or is in the lost start of the file.
-        if thread.recorded is None and (earlier is not None or usage is None):
+        if not is_repeat and (is_record or thread.recorded is None) and (earlier is not None or usage is None):
             missed = {name: count - (earlier or {}).get(name, 0) - last.get(name, 0) for name, count in totals.items()}
             if any(missed.values()) and min(missed.values()) >= 0:
                 before = _counts({name: count - last.get(name, 0) for name, count in totals.items()})
                 calls.append(gap := self._call(thread, dict.fromkeys(_COUNTS, 0) | missed, before, line, is_sum=True))
                 if last:  # another file may have the lines that are missing here
-                    gap.summary = Summary(may_hold=[f"codex {before}"])
-        return calls or (NoCall.REPEAT if "total_token_usage" in info else NoCall.OTHER)
+                    gap.summary = Summary(is_sure=False)
+        return calls or NoCall.REPEAT
 
     def _call(
         self, thread: Thread, usage: object, totals: dict[str, int], line: Json, *, is_sum: bool = False
     ) -> LoggedCall:
         payload, at, searches, thread.searches = line["payload"], to_time(line.get("timestamp")), thread.searches, 0
-        content = f"codex {totals or at} {_counts(usage)}"
-        is_tail = not thread.is_whole and (thread.model or not thread.id)
-        may_have_lost_tier = is_tail and not thread.tier and totals not in ({}, _counts(usage))
-        tiers = [None, "priority"] if may_have_lost_tier else [_TIERS.get(str(thread.tier), thread.tier)]
+        last = _counts(usage)
+        content = f"codex {totals or at} {last}"
+        # A tail's first event may be that of an earlier call, sent again after the tier was set.
+        knows_tier = thread.is_whole or (thread.totals if thread.tier else totals in ({}, last))
+        tiers = [_TIERS.get(str(thread.tier), thread.tier)] if knows_tier else [None, "priority"]
         if thread.keeps_writes and type(usage) is dict:
             usage = {"cache_write_input_tokens": 0, **usage}
         given = {
@@ -101,17 +97,17 @@ class Rollout(LogReader):
             "model": text(payload.get("model")) or thread.model,
             "created_at": at,
         }
-        summary = None if thread.turn else Summary(content)
-        if thread.turn and not thread.model:  # a very early release, or a tail that starts at a repeated `session_meta`
-            summary = Summary(may_hold=[content])
+        in_turn, is_whole = f"{content} {thread.turn}", bool(thread.is_whole and thread.model)
+        original = in_turn if thread.turn else content if thread.ancestors or not thread.id else None
+        summary = Summary(original, may_hold=[] if is_whole else [content])
         read = partial(self._record, usage, given, searches, text(payload.get("response_id")), is_sum=is_sum)
         return LoggedCall(
             lambda: [read(tier) for tier in tiers],
-            f"{content} {thread.turn or thread.id or self.log.name}",
+            f"{content} {thread.id or self.log.name} {thread.restarts}",
             # A whole file knows more than a tail, and the original is earlier than a fork's copy.
-            thread.is_whole * _AGES - (at.timestamp() if at else 0),
-            scopes=(content, f"codex {totals}", f"codex {thread.id}", "codex rollouts"),
-            summary=summary,
+            (2 * is_whole + bool(thread.tier)) * _AGES - (at.timestamp() if at else 0),
+            scopes=(content, in_turn, f"codex {thread.id}", "codex rollouts"),
+            summary=None if is_whole and not thread.ancestors else summary,
             session=thread.id,
             conversation=thread.compacted,
             project=thread.project,

@@ -25,8 +25,11 @@ from truemeter.adapter import (
     to_count,
     view,
 )
+from truemeter_adapters.logs._codex_thread import is_search
 
 _KINDS = ("thread.started", "turn.started", "turn.completed", "turn.failed", "item.started", "item.completed")
+# The scopes of totals and calls that name no thread, as in the tail of a file. They may be any thread's.
+_OF_NO_THREAD = (f"codex exec {None}", f"codex {None}")
 
 
 @dataclass(slots=True)
@@ -43,10 +46,6 @@ class _Thread:
     """The turns that have begun since the latest totals."""
 
 
-def _is_search(item: Json) -> bool:
-    return item.get("type") == "web_search" and view(item.get("action")).get("type") in ("search", None)
-
-
 class Exec(LogReader):
     usage_keys = frozenset({"usage"})
 
@@ -56,14 +55,14 @@ class Exec(LogReader):
         self._threads: defaultdict[str | None, _Thread] = defaultdict(_Thread)
 
     def read(self, line: Json) -> Said:
-        kind = line["type"]
+        kind, item = line["type"], view(line.get("item"))
         if kind == "thread.started":
             self._id = text(line.get("thread_id"))
         thread = self._threads[self._id]
         if kind == "turn.started":
             thread.unfinished += 1
             thread.turn_searches = 0
-        elif kind == "item.completed" and _is_search(view(line.get("item"))):
+        elif kind == "item.completed" and item.get("type") == "web_search" and is_search(item):
             thread.searches += 1
             thread.turn_searches += 1
         elif kind == "turn.completed" and (sent := to_count(view(line.get("usage")).get("input_tokens"))) is not None:
@@ -90,9 +89,7 @@ class Exec(LogReader):
         thread.seen.add(str(usage))
         thread.sent, thread.unfinished = sent, 0
         # A thread's totals that are apart have begun again, or else the largest holds the others.
-        # Totals with no thread id, as in the tail of a file, may be any thread's.
-        is_alone = id and self.log.no_forks
-        may_hold = [scope, "codex exec None", "codex None"] if is_alone else ["codex rollouts", "codex exec"]
+        may_hold = [scope, *_OF_NO_THREAD] if id and self.log.no_forks else ["codex rollouts", "codex exec"]
         read, summary = partial(self._record, usage, thread.searches), Summary(None, id and f"codex {id}", may_hold)
         return LoggedCall(
             read,

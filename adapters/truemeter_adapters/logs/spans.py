@@ -26,17 +26,12 @@ from truemeter.adapter import (
 _COUNT = re.compile(r"usage\.|token_count\.|(?:input|output|prompt|completion)_?tokens$", re.IGNORECASE)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+_KINDS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type")
 _MODEL_CALLS = ("chat", "text_completion", "generate_content", "embeddings")
 _AROUND_CALLS = (
-    "invoke_agent",
-    "invoke_workflow",
-    "execute_tool",
-    "AGENT",
-    "CHAIN",
-    "TOOL",
-    "agent",
-    "workflow",
-    "task",
+    *("invoke_agent", "invoke_workflow", "execute_tool"),  # OpenTelemetry
+    *("AGENT", "CHAIN", "TOOL"),  # OpenInference
+    *("agent", "workflow", "task"),  # OpenLLMetry
 )
 
 
@@ -120,18 +115,20 @@ class Spans(LogReader):
 
     def _call(self, span: Json) -> LoggedCall | None:
         context, attributes = span["context"], view(span.get("attributes"))
-        trace, is_agent = _id(context.get("trace_id")), _is_agent(attributes)
+        trace, kind = _id(context.get("trace_id")), next(filter(None, map(attributes.get, _KINDS)), None)
         own, parent = (f"span {trace} {_id(id)}" if id else None for id in (context["span_id"], span.get("parent_id")))
-        if own and parent:
-            self.parents[own] = parent
+        if own:
+            self.parents[own] = parent or f"roots {trace}"  # so that no root passes for a span whose parent is absent
         if not any(_is_count(name, value) for name, value in attributes.items()) and not _is_answered_call(span):
             return None
+        is_agent = kind in _AROUND_CALLS
+        may_be_a_sum = is_agent or not (kind or attributes.get("gen_ai.response.id"))
         return LoggedCall(
             partial(self._record, span, is_agent=is_agent),
             own,
             scopes=(f"trace {trace}", *filter(None, [parent])),
-            # The spans between an agent and its calls may be absent.
-            summary=Summary(own, may_hold=[f"trace {trace}"] if is_agent else []),
+            # The spans between a sum and its calls may be absent.
+            summary=Summary(own, may_hold=[f"trace {trace}"] if may_be_a_sum else []),
             at=span.get("start_time"),
             last_at=span.get("end_time") if is_agent else None,
             session=attributes.get("gen_ai.conversation.id") or attributes.get("session.id"),
@@ -142,12 +139,6 @@ class Spans(LogReader):
     def _record(self, span: Json, *, is_agent: bool) -> UsageRecord:
         record = self.log.record(span, named=self.log.providers_in(span))
         return flagged(record, response_id=None) if is_agent else record  # an agent's span may name its last response
-
-
-def _is_agent(attributes: Json) -> bool:
-    """Whether the span says that it is something else than one model call, such as an agent, a workflow or a tool."""
-    kinds = map(attributes.get, ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind"))
-    return next(filter(None, kinds), None) in _AROUND_CALLS
 
 
 def _is_answered_call(span: Json) -> bool:
