@@ -74,6 +74,11 @@ def test_a_subagents_file_that_lost_its_start_does_not_explain_the_calls_before(
         has(run([answer(1), ENDED], *files), total="0.007", code=0)
 
 
+def test_work_that_is_only_mentioned_has_unknown_tokens_and_not_zero(run):
+    for line in (LAUNCHED, COMPACTED, SEARCHED):
+        has(run([line]), requests=0, new_tokens=None, output_tokens=None, total=None)
+
+
 def test_what_has_no_bound_is_named_apart_from_the_top_of_the_rest(run, cli, tmp_path):
     report = run([unfinished(1), LAUNCHED, SEARCHED])
     has(report, low="0.02101", high=None, counted_high="0.121", no_high_because={"background": 1, "search": 1})

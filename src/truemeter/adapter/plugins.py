@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 
-class Named(Protocol):
+class _HasName(Protocol):
     @property
     def name(self) -> str: ...
 
 
-T = TypeVar("T", bound=Named)
+T = TypeVar("T", bound=_HasName)
 
 
 class Loaded(NamedTuple, Generic[T]):

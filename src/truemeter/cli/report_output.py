@@ -34,6 +34,10 @@ class CauseTotal(NamedTuple):
     """Of the losses whose cost is known."""
     unpriced_losses: int
 
+    @property
+    def has_cost(self) -> bool:
+        return self.unpriced_losses < self.losses
+
 
 def by_cause(report: Report) -> list[CauseTotal]:
     """The losses by cause, dearest first. A write that went unread because of a miss is counted with that miss."""
@@ -73,8 +77,7 @@ def as_csv(report: Report) -> None:
 
 
 def _cause_json(total: CauseTotal) -> Json:
-    is_known = total.unpriced_losses < total.losses
-    return total._asdict() | {"extra_cost": digits(total.extra_cost) if is_known else None}
+    return total._asdict() | {"extra_cost": digits(total.extra_cost) if total.has_cost else None}
 
 
 def _loss_json(session: str, loss: CacheLoss) -> Json:

@@ -99,11 +99,14 @@ def _losses(report: Report) -> Iterator[Listing | str]:
     spent = {row.labels["currency"]: row.sums.low for row in report.overall}
     causes = Listing("cause", ">times", ">extra", ">share", "what to do", width=_WIDTH)
     totals = by_cause(report)
-    for cause, currency, losses, extra, unpriced in totals:
-        cost = _amount(extra, currency, ROUND_HALF_UP) + ("*" if unpriced else " ") if unpriced < losses else "unknown "
-        share = f"{float(extra) / float(spent[currency]):.1%}" if spent.get(currency) and unpriced < losses else "-"
-        name, advice = _CAUSES[cause]
-        causes.add_row(name, f"{losses:,}", cost, share, advice)
+    for total in totals:
+        cost, share = "unknown ", "-"
+        if total.has_cost:
+            cost = _amount(total.extra_cost, total.currency, ROUND_HALF_UP) + ("*" if total.unpriced_losses else " ")
+            if whole := spent.get(total.currency):
+                share = f"{float(total.extra_cost) / float(whole):.1%}"
+        name, advice = _CAUSES[total.cause]
+        causes.add_row(name, f"{total.losses:,}", cost, share, advice)
     dearest = Listing("session", "time", "loss", ">tokens", ">extra", "cause", width=_WIDTH)
     for session, loss in report.losses[:_LOSSES_SHOWN]:
         dearest.add_row(
@@ -117,7 +120,7 @@ def _losses(report: Report) -> Iterator[Listing | str]:
     notes = "miss: cached by the turn before, and not read. unread: written, and never read."
     if (more := len(report.losses) - _LOSSES_SHOWN) > 0:
         notes += f" {more:,} cheaper losses are in --json and --csv."
-    if left_out := sum(each.unpriced_losses for each in totals if each.unpriced_losses < each.losses):
+    if left_out := sum(each.unpriced_losses for each in totals if each.has_cost):
         notes += f" * without {left_out:,} whose cost is unknown."
     yield from (causes, "", dearest, "", wrapped(notes))
 

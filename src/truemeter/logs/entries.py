@@ -28,6 +28,7 @@ NO_RATES = (NOT_IN_CATALOG.code, NO_CARD.code)
 _AROUND_A_NAME = re.compile(r"^.*/|^([a-z-]+\.)+|([-@](\d{8}|\d{4}-\d\d-\d\d|v\d:\d|latest)|\[).*")
 DIGEST_BYTES = 10  # the chance that two of a million names share them is below one in a trillion
 _ROUNDING = Decimal("1e-9")  # programs log their costs as floats
+_NO_COUNTS = (None, None, None, None)  # of work that a log only mentions, whose records just bound its cost
 
 IdKind = Literal["key", "unique", "short"]
 
@@ -181,14 +182,12 @@ def entry_of(call: LoggedCall, records: Sequence[UsageRecord], program: str, fil
         record = usage.model_dump_json(exclude={"raw"}, exclude_defaults=True)
         turn = StoredTurn(conversation, record, pickle.dumps(stored.rates) if stored else None, call.miss_cause)
     has_lifetimes = not usage.findings or all(each.code != findings.LIFETIMES_DROPPED.code for each in usage.findings)
+    counts = usage.fresh_input_tokens, usage.cache_read_tokens, usage.net_write_tokens, usage.total_output_tokens
     return Entry(
         traits,
         cost,
         call.requests,
-        usage.fresh_input_tokens,
-        usage.cache_read_tokens,
-        usage.net_write_tokens,
-        usage.total_output_tokens,
+        *(_NO_COUNTS if call.gap and not call.requests else counts),
         {name: count for name, count in usage.cache_write_by_ttl.items() if count and has_lifetimes},
         {name: count for name, count in usage.units.items() if count and type(count) is int},
         _seconds(to_time(call.at) or usage.created_at if call.at else usage.created_at),

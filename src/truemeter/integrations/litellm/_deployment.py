@@ -53,7 +53,9 @@ class Deployment:
         if served := serving(layer, api):
             return Endpoint(call_type.kind, target, adapter, adapter, served, model, region, layer)
         # LiteLLM hands the other formats on as they are, or rewrites another provider's answer to look like them.
-        reader = adapter if not api or serving(adapter, api) else resolve(_FORMAT_OWNERS[api.partition(".")[0]])[0]
+        reader = adapter
+        if api and not serving(adapter, api):
+            reader = resolve(_FORMAT_OWNERS[api.partition(".")[0]]).adapter
         return Endpoint(call_type.kind, target, adapter, reader, serving(reader, api), model, region)
 
     def _provider(self) -> tuple[Adapter, str | None]:
