@@ -11,7 +11,7 @@ from truemeter.errors import BudgetExceeded, TruemeterError
 from truemeter.findings import Finding
 from truemeter.record import UsageRecord
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 if TYPE_CHECKING:
     from truemeter.attempt import Attempt

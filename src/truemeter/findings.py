@@ -182,7 +182,7 @@ FEE_DROPPED = review("fee-dropped", "The payload shows a charged tool or unit, b
 
 # What the provider charges for.
 FREE_REFUSAL = note("free-refusal", "A refusal before any output is not billed")
-SERVED_FROM_CACHE = note("served-from-cache", "A gateway answered from its own cache, so the provider charged nothing")
+SERVED_FROM_CACHE = note("served-from-cache", "A gateway answered from its own cache, so the bill is 0")
 REFUSAL_BILLING_UNKNOWN = review(
     "refusal-billing-unknown", "A refusal's category is not known to be free or billed", Effect.MAY_BE_LESS
 )

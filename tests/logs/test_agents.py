@@ -3,6 +3,8 @@
 import json
 from itertools import permutations
 
+import pytest
+
 from tests.logs.lines import NOON, has
 
 
@@ -237,6 +239,26 @@ def test_gemini_counts_a_rewound_message_and_not_a_checkpoints_copy(run):
     lines = [header, gemini("1") | {"tokens": None}, gemini("1"), gemini("2"), {"$rewindTo": "2"}]
     has(run([*lines, {"$set": {"messages": [gemini("1")]}}]), requests=2, total="0.004", code=0)
     has(run([header | {"messages": [gemini("1"), gemini("2")]}], lines), requests=2, total="0.004", code=0)
+
+
+@pytest.mark.parametrize("name", ["google_web_search", "web_fetch"])
+def test_a_gemini_web_tool_makes_a_call_that_the_session_lacks(run, name):
+    def session(*statuses, name=name):
+        return [gemini("1") | {"toolCalls": [{"id": "t", "name": name, "status": each}]} for each in statuses]
+
+    used = [{"sessionId": "s", "projectHash": "p"}, *session("scheduled", "success")]
+    has(run(used, used), requests=1, low="0.002", high=None, no_high_because={"web-tool": 1}, code=1)
+    has(run(session("scheduled", "cancelled")), total="0.002", code=0)
+    has(run(session("success", name="glob")), total="0.002", code=0)
+
+
+def test_a_gemini_runs_totals_lack_the_fee_of_its_search(run):
+    models = {"m": {"input_tokens": 1000, "output_tokens": 100, "cached": 0, "total_tokens": 1100}}
+    used = {"type": "tool_use", "timestamp": NOON, "tool_name": "google_web_search", "tool_id": "t"}
+    streamed = [used, {"type": "result", "timestamp": NOON, "stats": {"models": models}}]
+    tools = {"byName": {"google_web_search": {"count": 1, "success": 1}}}
+    for lines in (streamed, [{"session_id": "s", "stats": {"models": models, "tools": tools}}]):
+        has(run(lines), low="0.002", high=None, no_high_because={"web-tool": 1}, code=1)
 
 
 def test_a_count_that_gemini_cli_adds_asks_for_review(run):

@@ -22,6 +22,7 @@ COMPACTED = {
 }
 LAUNCHED = tool(isAsync=True, status="async_launched", agentId="a", resolvedModel="claude-a[1m]")
 SEARCHED = tool(query="q", results=[{"content": []}, "text", {"content": []}], durationSeconds=1.5)
+FETCHED = tool(bytes=40_000, code=200, codeText="OK", result="é" * 100, durationMs=2000, url="https://example.com")
 ENDED = tool(agentId="a", resolvedModel="claude-a[1m]", totalToolUseCount=3, usage=message(9, new=2000)["usage"])
 
 
@@ -74,6 +75,14 @@ def test_a_subagents_file_that_lost_its_start_does_not_explain_the_calls_before(
         has(run([answer(1), ENDED], *files), total="0.007", code=0)
 
 
+def test_a_page_fetch_is_bounded_by_the_sizes_of_the_page_and_of_its_summary(run, tmp_path):
+    # 45,000 tokens at 2 millionths, and 200 at 10.
+    has(run([answer(1), FETCHED]), requests=1, low="0.002", high="0.094", no_total_because={"web-tool": 1}, code=1)
+    has(run([answer(1), tool(**FETCHED["toolUseResult"] | {"bytes": 200})]), total="0.002", code=0)
+    (tmp_path / "card.toml").write_text(CARD.partition("\ntiers")[0])
+    has(run([answer(1), tool(**FETCHED["toolUseResult"] | {"bytes": 10**7})]), high="0.214")
+
+
 def test_work_that_is_only_mentioned_has_unknown_tokens_and_not_zero(run):
     for line in (LAUNCHED, COMPACTED, SEARCHED):
         has(run([line]), requests=0, new_tokens=None, output_tokens=None, total=None)
@@ -102,7 +111,7 @@ def test_background_work_is_explained_by_its_own_files(run, cli, tmp_path):
 def test_the_sessions_totals_fill_every_gap_before_them(run):
     state = {"type": "cost-state", "sessionId": "s", "modelUsage": {"claude-a": totals(9000, 900)}}
     state["modelUsage"]["claude-a"]["webSearchRequests"] = 2
-    lines = [answer(1), ENDED, unfinished(2), COMPACTED, LAUNCHED, SEARCHED, state]
+    lines = [answer(1), ENDED, unfinished(2), COMPACTED, LAUNCHED, SEARCHED, FETCHED, state]
     has(run(lines), total="0.038", code=0)
     has(run([*lines, COMPACTED | {"uuid": "later"}]), total=None, high="0.188")
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from truemeter.adapter import Json, Log, UsageRecord, to_count, view
 from truemeter_adapters.logs import _claude
 
-_COMPACTION_PROMPT = 5000  # tokens, which is several times the request for a summary that follows the conversation
+_PROMPT = 5000  # tokens, which is several times the request for a summary that follows a conversation or a page
+_LONGEST_PAGE = 100_000  # characters, at which Claude Code cuts a page off
 
 
 def stand_in(answer: Json, model: str | None, usage: Json) -> Json:
@@ -28,7 +29,13 @@ def compaction(log: Log, answer: Json, line: Json, model: str | None) -> Sequenc
     sent, limit = to_count(view(line.get("compactMetadata")).get("preTokens")), log.output_limit(least[0])
     if not sent or not limit:
         return least
-    return [least[0], *_dearest(log, answer, line, model, sent + _COMPACTION_PROMPT, limit)]
+    return [least[0], *_dearest(log, answer, line, model, sent + _PROMPT, limit)]
+
+
+def fetch(log: Log, answer: Json, line: Json, model: str | None, page: int, summary: int) -> Sequence[UsageRecord]:
+    """A small model, which is no dearer than the conversation's, sums a page up. A token has at least one byte."""
+    least = unbounded(log, answer, line, model)
+    return [least[0], *_dearest(log, answer, line, model, min(page, _LONGEST_PAGE) + _PROMPT, summary)]
 
 
 def earlier_calls(

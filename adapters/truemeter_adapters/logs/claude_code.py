@@ -67,7 +67,7 @@ def _is_chatter(data: bytes) -> bool:
         return False
     if (start := data.rfind(b'"toolUseResult')) >= 0:
         opening = data[start : start + 100]
-        return b"async_launched" not in opening and b'"query"' not in opening
+        return b"async_launched" not in opening and b'"query"' not in opening and b'"codeText"' not in opening
     return len(data) > 2000 or _INTERRUPTED.encode() not in data
 
 
@@ -218,6 +218,13 @@ class Transcript(_claude.ClaudeReader):
         if "durationSeconds" in result and "query" in result and "results" in result:
             searches = to_count(result.get("searchCount")) or sum(map(bool, each(result["results"])))
             return self._unlogged(line, agent, Gap.SEARCH, partial(_claude_unlogged.unbounded, searches=searches))
+        if "codeText" in result and (page := to_count(result.get("bytes"))) is not None:
+            summary = len(str(result.get("result")).encode(errors="replace"))
+            if summary == page:  # a redirect, or a page that was passed on as it is
+                return NoCall.OTHER
+            return self._unlogged(
+                line, agent, Gap.WEB_TOOL, partial(_claude_unlogged.fetch, page=page, summary=summary)
+            )
         if result.get("status") == "async_launched" and (launched := subagent or text(result.get("runId"))):
             call = self._unlogged(line, agent, Gap.BACKGROUND, _claude_unlogged.unbounded, model)
             call.summary = Summary(f"claude agent {launched}")

@@ -1,12 +1,15 @@
 """Gemini CLI's sessions, in `~/.gemini/tmp/*/chats`, and what it prints with `--output-format json` or `stream-json`.
 
 A message is written again, whole, at each change. A message that was rewound was paid for all the same.
+
+A web tool makes a model call that only a printed run's totals hold. No log has a search's fee.
 """
 
 import os
 from functools import partial
 
 from truemeter.adapter import (
+    Gap,
     Json,
     LogFormat,
     LoggedCall,
@@ -36,6 +39,7 @@ _WIRE_NAMES = {
     "totalTokenCount": ("total", "total_tokens"),
 }
 _KNOWN = {name for names in _WIRE_NAMES.values() for name in names}
+_SEARCH = "google_web_search"
 
 
 def _claims(line: Json) -> bool:
@@ -69,9 +73,21 @@ class Session(LogReader):
         header = view(line.get("$set")) or line
         self._session = text(header.get("sessionId") or header.get("session_id")) or self._session
         if "stats" in line:
-            return self._run(view(view(line["stats"]).get("models")), line) or NoCall.OTHER
+            return self._run(view(line["stats"]), line) or NoCall.OTHER
+        if line.get("tool_name") == _SEARCH:
+            return self._web_tool(line.get("tool_id"), line)
         messages = each(view(line.get("$patch")).get("updates")) or each(header.get("messages")) or [line]
-        return [self._call(message) for message in messages if view(message.get("tokens"))] or NoCall.OTHER
+        calls = [self._call(message) for message in messages if view(message.get("tokens"))]
+        for tool in (tool for message in messages for tool in each(message.get("toolCalls"))):
+            if tool.get("name") in (_SEARCH, "web_fetch") and tool.get("status") == "success":
+                calls.append(self._web_tool(tool.get("id"), tool))
+        return calls or NoCall.OTHER
+
+    def _web_tool(self, id: object, line: Json) -> LoggedCall:
+        read = partial(self._record, {}, None, line.get("timestamp"))
+        return LoggedCall(
+            read, f"gemini tool {self._session} {id}", gap=Gap.WEB_TOOL, requests=0, session=self._session
+        )
 
     def _call(self, message: Json) -> LoggedCall:
         id, tokens = message.get("id"), message["tokens"]
@@ -79,10 +95,11 @@ class Session(LogReader):
         key = f"gemini {id}" if is_unique(id) else f"gemini {self._session or self.log.name} {id}" if id else None
         return LoggedCall(read, key, scopes=[f"gemini {self._session} {message.get('model')}"], session=self._session)
 
-    def _run(self, models: Json, line: Json) -> list[LoggedCall]:
+    def _run(self, run: Json, line: Json) -> list[LoggedCall]:
         """A run's totals for each model, which the session's own file explains if that is read too."""
-        calls = []
-        for model, stats in models.items():
+        searches = view(view(view(run.get("tools")).get("byName")).get(_SEARCH))
+        calls = [self._web_tool(searches, line)] if searches.get("success") else []
+        for model, stats in view(run.get("models")).items():
             tokens = view(view(stats).get("tokens")) or view(stats)
             requests = to_count(view(view(stats).get("api")).get("totalRequests"))
             read = partial(self._record, tokens, model, line.get("timestamp"), is_sum=requests != 1)

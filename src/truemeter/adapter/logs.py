@@ -29,6 +29,7 @@ class Gap(Enum):
     SUBAGENT_MODEL = "Subagents whose own file is absent, and whose model is not named: give their files"
     BACKGROUND = "Background subagents and workflows: give their own files"
     SEARCH = "Web searches, whose fee is counted, and whose helper call is not logged"
+    WEB_TOOL = "Page fetches and other web tools, whose helper call or fee is not logged"
 
 
 class Summary(NamedTuple):
