@@ -209,6 +209,41 @@ def test_a_resumed_codex_thread_whose_totals_begin_again_keeps_its_tier(run):
         has(run([*first, *resumed]), requests=5, total="0.02", code=0)
 
 
+def at(second):
+    return f"2026-12-01T12:01:{second:02}Z"
+
+
+def test_two_processes_may_write_to_one_codex_thread_and_send_each_others_events_again(run):
+    # One goes from 1 to 3 to 7, the other from 1 to 2 to 5, and a third from 0 to 4.
+    steps = [(1, 1), (3, 2), (2, 1), (7, 4), (5, 3), (3, 2), (7, 4), (4, 4)]
+    lines = [*start(), FAST, *(counted(*step, at=at(n)) for n, step in enumerate(steps))]
+    has(run(lines), requests=6, total="0.06", code=0)
+
+
+def test_such_a_process_may_be_another_thread_that_was_joined_on_without_its_start(run):
+    other = [*start("a"), counted(2, 2, at(1)), counted(3, 1, at(2))]
+    has(run([*start("b"), counted(4, 4), *other[2:]], other), total=None, low="0.014", high="0.02")
+
+
+def test_a_copy_of_the_resumed_part_of_a_codex_thread_adds_nothing(run):
+    resumed = [*start(), counted(5, 5, at=at(1)), counted(6, at=at(2))]
+    has(run([*start(), counted(1), counted(2), *resumed], resumed), requests=4, total="0.016", code=0)
+
+
+def test_a_codex_child_may_copy_its_parents_turns_without_its_session_meta(run):
+    spawned = {"source": {"subagent": {"thread_spawn": {"parent_thread_id": "a"}}}}
+    for meta, turn in ((spawned, {}), ({}, {"turn_id": "t1"})):
+        copied = [codex("turn_context", model="m", **turn), counted(1), counted(3, 2)]
+        child = [start("b", **meta)[0], *copied, counted(4)]
+        has(run([start("a")[0], *copied], child), requests=3, total="0.008", code=0)
+
+
+@pytest.mark.parametrize("time", [at(0), at(9)])
+def test_a_codex_tail_whose_totals_grow_too_little_is_no_part_of_the_thread_before_it(run, time):
+    other = [*start("a"), counted(2, 2, time), counted(5, 3, time), counted(6, 1, time)]
+    has(run([*start("b"), counted(4, 4, at(5)), *other[3:]], other), requests=4, total="0.02", code=0)
+
+
 def test_codex_calls_of_other_threads_count_although_their_totals_are_equal(run):
     forks = [
         [start(id, forked_from_id="a")[0], codex("turn_context", model="m", turn_id=id), counted(2)] for id in "bc"

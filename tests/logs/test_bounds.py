@@ -71,8 +71,10 @@ def test_a_subagents_file_that_lost_its_start_does_not_explain_the_calls_before(
     prompt = {"parentUuid": None, "type": "user", "message": {"content": "go"}, **own}
     first, last = ({"parentUuid": "u", **line, **own} for line in (answer(2), answer(3, new=2000)))
     has(run([answer(1), ENDED], [last]), total=None, low="0.005", high="0.037")
-    for files in ([[prompt, first, last]], [[last], [prompt, first, last]], [[answer(1), prompt, first, last]]):
-        has(run([answer(1), ENDED], *files), total="0.007", code=0)
+    for files in ([[prompt, first, last]], [[last], [prompt, first, last]], [[last, prompt, first, last]]):
+        for said in (ENDED, LAUNCHED):
+            has(run([answer(1), said], *files), total="0.007", code=0)
+    has(run([answer(1), LAUNCHED], [last]), low="0.005", high=None, no_high_because={"background": 1})
 
 
 def test_a_page_fetch_is_bounded_by_the_sizes_of_the_page_and_of_its_summary(run, tmp_path):

@@ -40,7 +40,7 @@ def test_an_agent_may_hold_the_calls_of_its_trace_whose_parents_are_absent(run):
 def test_a_span_that_does_not_say_what_it_is_may_be_such_a_sum_too(run):
     for calls in ([span(id, "gone", 1, **CHAT) for id in "ab"], [span(id, "gone", 1) for id in "ab"]):
         has(run([span("sum", None, 2), *calls]), total=None, low="0.004", high="0.008")
-    for name in ("gen_ai.operation.name", "llm.request.type", "gen_ai.response.id"):
+    for name in ("gen_ai.operation.name", "llm.request.type", "ai.operationId", "gen_ai.response.id"):
         report = run([span(id, f"above {id}", 1, **{name: id * 20 if name.endswith("id") else "chat"}) for id in "ab"])
         has(report, requests=2, low="0.004")
         assert "unitemized-sums" not in report["no_total_because"]

@@ -1,12 +1,11 @@
 """Follows which thread, turn, model and tier a Codex rollout is at, also where it was cut or joined to another.
 
-A call's running totals are those of the call before, plus its own counts. Only a break in that chain, or in the times,
+A call's running totals are those of an earlier call, plus its own counts. Only a break in that chain, or in the times,
 shows a cut or a join. So the lines before each count wait until that count shows whose they are.
 """
 
 import re
 from dataclasses import dataclass, field
-from math import inf
 from typing import Literal
 
 from truemeter.adapter import Json, text, view
@@ -15,8 +14,16 @@ _ABOUT_THE_THREAD = ("session_meta", "turn_context", "compacted", "thread_settin
 # Earlier releases dropped the count of cache writes, which GPT-5.6 charges for: github.com/openai/codex/issues/32479
 _KEEPS_WRITES_FROM = (0, 145)
 
-_Step = Literal["next", "skipped", "restarted", "joined"]
-"""How counts follow those before: directly, after missing lines, with totals that began again, or from another file."""
+Step = Literal[
+    "first",
+    "next",
+    "repeated",  # an earlier event, sent again
+    "branched",  # they go on from zero or from earlier totals, as when two processes have resumed the thread
+    "restarted",  # a new turn begins, with totals that fall short in any other way
+    "skipped",  # lines are missing before them
+    "joined",  # they are from another file
+]
+"""How counts follow the latest before them."""
 
 
 @dataclass(slots=True)
@@ -39,10 +46,18 @@ class Thread:
     searches: int = 0
     totals: dict[str, dict[str, int]] = field(default_factory=dict)
     """The latest in each type of line, since events and records keep separate totals."""
+    seen: set[tuple[str, int | None]] = field(default_factory=set)
+    """The input in all its totals since they last restarted, with the type of the line."""
     restarts: int = 0
-    """How often those totals fell."""
+    has_branches: bool = False
+    """Another thread's tail that starts at its first call looks like a branch too."""
     recorded: dict[str, int] | None = None
     """The counts of the latest `token_usage_record`."""
+
+    @property
+    def is_certain(self) -> bool:
+        """A file with no `turn_context` is a very early release's, or a tail that starts at a `session_meta`."""
+        return self.is_whole and self.model is not None
 
 
 class Threads:
@@ -56,43 +71,57 @@ class Threads:
         if kind in _ABOUT_THE_THREAD:
             self._since_call.append((kind, line))
 
-    def at(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> Thread:
-        """The thread of the counts that come next."""
+    def at(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> tuple[Thread, Step]:
+        """The thread of the counts that come next, and how they follow its earlier ones."""
         step, thread = self._step(totals, last, counted), self._thread
         lines, self._since_call, self._counted_at = self._since_call, [], str(counted.get("timestamp"))
         kinds = [kind for kind, _ in lines]
         # A first call after a tail is the start of a whole file, even if the tail was of the same thread.
-        follows_a_tail = thread.totals and totals == last and not (thread.is_whole and thread.model)
+        follows_a_tail = thread.totals and totals == last and not thread.is_certain
         if "session_meta" in kinds and (step == "joined" or follows_a_tail):
             thread, lines = Thread(), lines[kinds.index("session_meta") :]
         for kind, line in lines:
             thread = _after(thread, kind, line)
-        self._thread = _after_step(thread, step, starts_late=last not in ({}, totals))
-        return self._thread
+        step = step if thread.totals else "first"
+        thread = self._thread = _after_step(thread, step, starts_late=last not in ({}, totals))
+        thread.seen.add((counted["type"], totals.get("input_tokens")))
+        return thread, step
 
-    def _step(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> _Step:
-        thread, at = self._thread, str(counted.get("timestamp"))
-        sent, earlier = totals.get("input_tokens"), thread.totals.get(counted["type"], {}).get("input_tokens")
+    def _step(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> Step:
+        thread, kind, at = self._thread, counted["type"], str(counted.get("timestamp"))
+        sent, own = totals.get("input_tokens"), last.get("input_tokens")
+        earlier = thread.totals.get(kind, {}).get("input_tokens")
         growth = sent - earlier if sent and earlier else 0
-        if growth < 0:  # a thread that is resumed begins a turn, at a later time
-            ids = {text(line["payload"].get("id")) for kind, line in self._since_call if kind == "session_meta"}
-            begins_a_turn = any(kind == "turn_context" for kind, _ in self._since_call)
-            return "restarted" if begins_a_turn and at > self._counted_at and ids <= {thread.id} else "joined"
-        if growth == 0 and at < self._counted_at:
+        if at < self._counted_at and growth != own:
             return "joined"
-        return "skipped" if growth > last.get("input_tokens", inf) and last != thread.recorded else "next"
+        if not (sent and growth):
+            return "next"
+        ids = {text(line["payload"].get("id")) for each, line in self._since_call if each == "session_meta"}
+        goes_on = ids <= {thread.id} and (at > self._counted_at or not self._since_call)
+        is_resumed = goes_on and any(each == "turn_context" for each, _ in self._since_call)
+        if goes_on and (kind, sent) in thread.seen:
+            return "restarted" if is_resumed and own in (sent, None) else "repeated"
+        if growth == own or (growth > 0 and last in ({}, thread.recorded)):
+            return "next"
+        if goes_on and own and (own == sent or (kind, sent - own) in thread.seen):
+            return "branched"
+        if growth > (own or 0):
+            return "skipped"
+        return "restarted" if is_resumed else "joined"
 
 
-def _after_step(thread: Thread, step: _Step, *, starts_late: bool) -> Thread:
+def _after_step(thread: Thread, step: Step, *, starts_late: bool) -> Thread:
     """What is still known of the thread. `starts_late` says that the totals hold more than the last call."""
-    if not thread.totals:  # unless it is a fork, a thread that starts late is a tail
+    if step == "first":  # unless it is a fork, a thread that starts late is a tail
         thread.is_whole &= bool(thread.ancestors and thread.model) or not starts_late
     elif step == "joined":  # a tail of any thread
         return Thread()
     elif step == "skipped":  # the missing lines may have set these
         thread.is_whole, thread.turn, thread.model, thread.tier = False, None, None, None
+    elif step == "branched":
+        thread.has_branches = True
     elif step == "restarted":
-        thread.totals, thread.recorded, thread.restarts = {}, None, thread.restarts + 1
+        thread.totals, thread.seen, thread.recorded, thread.restarts = {}, set(), None, thread.restarts + 1
         if starts_late and thread.tier:  # it may be a later thread's tail after all
             thread.is_whole, thread.tier = False, None
     return thread
@@ -125,9 +154,11 @@ def _after(thread: Thread, kind: object, line: Json) -> Thread:
 def _after_meta(thread: Thread, meta: Json) -> Thread:
     """A thread repeats this line when it is resumed, and a fork copies its parent's. Neither begins a thread."""
     id, release = text(meta.get("id")), re.fullmatch(r"(\d{1,9})\.(\d{1,9})\.\d+", str(meta.get("cli_version")))
-    if thread == Thread() or (thread.id not in (None, id) and id not in thread.ancestors):
+    is_first_line = thread == Thread()
+    if is_first_line or (thread.id not in (None, id) and id not in thread.ancestors):
         thread = Thread(is_whole=True)
-    thread.ancestors.update(filter(None, [text(meta.get("forked_from_id"))]))
+    spawn = view(view(view(meta.get("source")).get("subagent")).get("thread_spawn"))
+    thread.ancestors.update(filter(None, map(text, (meta.get("forked_from_id"), spawn.get("parent_thread_id")))))
     if thread.id is None:
         thread.id, thread.provider = id, text(meta.get("model_provider"))
         thread.project, thread.branch = meta.get("cwd"), view(meta.get("git")).get("branch")

@@ -6,8 +6,8 @@ A call is in these scopes, each of which serves one kind of summary:
 - `claude main SESSION MODEL`, inside `claude SESSION MODEL`, for the result of a printed run of this session;
 - `stored RELATED`, inside the `related` scope, for totals that may be a fork's or its parent's;
 - `claude unlogged SESSION`, for work with no usage, which a printed run's result may hold;
-- `claude agent ID`, with and without the call's input counts, for a subagent's start and its result;
-- `claude agent ID COUNTS whole`, if the subagent's file has its first line, for the calls before its last.
+- `claude agent ID`, with and without the call's input counts, for a subagent's last call;
+- those two with `whole`, if the subagent's file has its first line, for its other calls.
 """
 
 import os
@@ -63,7 +63,7 @@ def _is_chatter(data: bytes) -> bool:
     # The session's id is near one end of a line, with the message in between.
     if data.rfind(b'"sessionId"', -400) < 0 and b'"sessionId"' not in data[:600]:
         return False
-    if b"null" in data[:22]:  # a conversation's first line, which has no parent
+    if b"null" in data[:22]:  # a conversation's first line starts with `{"parentUuid":null`
         return False
     if (start := data.rfind(b'"toolUseResult')) >= 0:
         opening = data[start : start + 100]
@@ -92,17 +92,18 @@ class Transcript(_claude.ClaudeReader):
         self._conversations: defaultdict[str | None, _Conversation] = defaultdict(_Conversation)
         """By the subagent's id."""
         self._has_start: dict[str, bool] = {}
-        """By the subagent's id: whether its first line here is the first that it wrote."""
+        """By the subagent's id: whether the first line that it wrote has come."""
         self._session: str | None = None
         self._project: object = None
         self._nested: set[str | None] = set()
-        self._workflow = f"claude agent {Path(log.name).parent.name}"
+        self._workflow = f"claude agent {Path(log.name).parent.name} whole"
         """A workflow's agents have their files in a folder that is named after its run."""
 
     def read(self, line: Json) -> Said:
         kind, agent = line["type"], text(line.get("agentId")) or ("sidechain" if line.get("isSidechain") else None)
         if agent and "parentUuid" in line:
-            self._has_start.setdefault(agent, not (line["parentUuid"] or line.get("logicalParentUuid")))
+            is_start = not (line["parentUuid"] or line.get("logicalParentUuid"))
+            self._has_start[agent] = is_start or self._has_start.get(agent, False)
         if kind == "assistant":
             return self._answer(line, line, agent)
         if kind == "progress":
@@ -171,9 +172,9 @@ class Transcript(_claude.ClaudeReader):
         totals = f"claude totals {session} {model}" if has_own_file else self.until_totals(session, model, call.key)
         call.scopes = [totals, self._stored(session, model, is_main=agent is None)]
         if agent:
-            with_counts = f"claude agent {agent} {_claude.inputs_of(usage)}"
-            call.scopes += [f"claude agent {agent}", with_counts, self._workflow]
-            call.scopes += [f"{with_counts} whole"] if self._has_start.get(agent, True) else []
+            own = [f"claude agent {agent}", f"claude agent {agent} {_claude.inputs_of(usage)}"]
+            whole = [f"{scope} whole" for scope in own] + [self._workflow]
+            call.scopes += own + whole if self._has_start.get(agent, True) else own
         for step in each(usage.get("iterations")):
             if "model" in step:  # an advisor's, which has totals of its own
                 call.scopes += [self._stored(session, _claude.family(text(step["model"])))]
@@ -227,7 +228,7 @@ class Transcript(_claude.ClaudeReader):
             )
         if result.get("status") == "async_launched" and (launched := subagent or text(result.get("runId"))):
             call = self._unlogged(line, agent, Gap.BACKGROUND, _claude_unlogged.unbounded, model)
-            call.summary = Summary(f"claude agent {launched}")
+            call.summary = Summary(f"claude agent {launched} whole")
             return call
         if type(result.get("usage")) is not dict:
             return NoCall.OTHER
@@ -262,7 +263,7 @@ class Transcript(_claude.ClaudeReader):
             unseen = uses and uses - len(seen.tool_uses)
             bound = partial(_claude_unlogged.earlier_calls, calls=unseen, size=sum(sizes))
             calls.append(self._unlogged(line, agent, Gap.SUBAGENT, bound, model))
-            calls[-1].summary = Summary(f"{scope} whole" if any(sizes) else scope)
+            calls[-1].summary = Summary(f"{scope} whole")
         return calls
 
     def _unlogged(

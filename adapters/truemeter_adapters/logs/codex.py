@@ -1,11 +1,9 @@
 """Codex's rollouts, in `~/.codex/sessions`.
 
 A call's counts come in a `token_count` event, beside the thread's running totals, and newer releases write a
-`token_usage_record` before it. An event is sent again whenever the rate limits change. So a call is known by its
-thread, its counts and the totals after it.
-
-An older release's fork copies its parent's lines with new times, and the tail of a file names no thread. Their calls
-count only if no other call has the same counts, totals and turn.
+`token_usage_record` before it. An event is sent again whenever the rate limits change. An older release's fork
+copies its parent's lines with new times. So a call is known by its content, which is its counts and the totals after
+it, and by its turn, or its thread where there is no turn id.
 """
 
 import os
@@ -65,8 +63,10 @@ class Rollout(LogReader):
 
     def _counted(self, usage: object, totals: dict[str, int], line: Json) -> Said:
         last, is_record = _counts(usage), line["type"] == "token_usage_record"
-        thread = self._threads.at(totals, last, line)
-        earlier = thread.totals.get(line["type"])
+        thread, step = self._threads.at(totals, last, line)
+        if step == "repeated":
+            return NoCall.REPEAT
+        earlier = None if step == "branched" else thread.totals.get(line["type"])
         is_repeat = (totals and totals == earlier) or (thread.recorded == last and not is_record)
         calls = [] if is_repeat or not (last or is_record) else [self._call(thread, usage, totals, line)]
         thread.totals[line["type"]], thread.recorded = totals, last if is_record else thread.recorded
@@ -86,9 +86,8 @@ class Rollout(LogReader):
         payload, at, searches, thread.searches = line["payload"], to_time(line.get("timestamp")), thread.searches, 0
         last = _counts(usage)
         content = f"codex {totals or at} {last}"
-        # A tail's first event may be that of an earlier call, sent again after the tier was set.
-        knows_tier = thread.is_whole or (thread.totals if thread.tier else totals in ({}, last))
-        tiers = [_TIERS.get(str(thread.tier), thread.tier)] if knows_tier else [None, "priority"]
+        is_first_call = totals in ({}, last)
+        tiers = _tiers(thread, is_first_call=is_first_call)
         if thread.keeps_writes and type(usage) is dict:
             usage = {"cache_write_input_tokens": 0, **usage}
         given = {
@@ -97,17 +96,14 @@ class Rollout(LogReader):
             "model": text(payload.get("model")) or thread.model,
             "created_at": at,
         }
-        in_turn, is_whole = f"{content} {thread.turn}", bool(thread.is_whole and thread.model)
-        original = in_turn if thread.turn else content if thread.ancestors or not thread.id else None
-        summary = Summary(original, may_hold=[] if is_whole else [content])
         read = partial(self._record, usage, given, searches, text(payload.get("response_id")), is_sum=is_sum)
         return LoggedCall(
             lambda: [read(tier) for tier in tiers],
-            f"{content} {thread.id or self.log.name} {thread.restarts}",
+            f"{content} {thread.turn or thread.id or self.log.name} {thread.restarts}",
             # A whole file knows more than a tail, and the original is earlier than a fork's copy.
-            (2 * is_whole + bool(thread.tier)) * _AGES - (at.timestamp() if at else 0),
-            scopes=(content, in_turn, f"codex {thread.id}", "codex rollouts"),
-            summary=None if is_whole and not thread.ancestors else summary,
+            (2 * thread.is_certain + bool(thread.tier)) * _AGES - (at.timestamp() if at else 0),
+            scopes=(content, _in_thread(thread, content), f"codex {thread.id}", "codex rollouts"),
+            summary=_as_a_copy(thread, content, is_first_call=is_first_call),
             session=thread.id,
             conversation=thread.compacted,
             project=thread.project,
@@ -122,6 +118,29 @@ class Rollout(LogReader):
         if searches:
             record = flagged(record, units={"web_search": searches})
         return flagged(record, response_id=id) if id else record
+
+
+def _tiers(thread: Thread, *, is_first_call: bool) -> list[str | None]:
+    """Those that a call may have had. Lines that are missing may have set the tier."""
+    # A tail's first event may be that of an earlier call, sent again after the tier was set.
+    is_set = thread.tier is not None and bool(thread.totals)
+    if thread.is_whole or is_set or (is_first_call and thread.tier is None):
+        return [_TIERS.get(str(thread.tier), thread.tier)]
+    return [None, "priority"]
+
+
+def _in_thread(thread: Thread, content: str) -> str:
+    return f"{content} {thread.id} {thread.restarts}"
+
+
+def _as_a_copy(thread: Thread, content: str, *, is_first_call: bool) -> Summary | None:
+    """A copy of a call that may lack the original's key is a summary of the original, which has the same content."""
+    if not thread.turn and (thread.ancestors or not thread.id):
+        return Summary(content)
+    if thread.has_branches or not thread.is_certain:
+        return Summary(_in_thread(thread, content), may_hold=[content])
+    # A tail may begin with an earlier turn's event, sent again. If that was the first call, the tail looks whole.
+    return Summary(_in_thread(thread, content)) if is_first_call and thread.turn else None
 
 
 def _is_chatter(data: bytes) -> bool:

@@ -26,7 +26,13 @@ from truemeter.adapter import (
 _COUNT = re.compile(r"usage\.|token_count\.|(?:input|output|prompt|completion)_?tokens$", re.IGNORECASE)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
-_KINDS = ("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type")
+_KINDS = (
+    "gen_ai.operation.name",
+    "openinference.span.kind",
+    "traceloop.span.kind",
+    "llm.request.type",
+    "ai.operationId",
+)
 _MODEL_CALLS = ("chat", "text_completion", "generate_content", "embeddings")
 _AROUND_CALLS = (
     *("invoke_agent", "invoke_workflow", "execute_tool"),  # OpenTelemetry
