@@ -7,6 +7,7 @@ it, and by its turn, or its thread where there is no turn id.
 """
 
 import os
+import re
 from functools import partial
 
 from truemeter.adapter import (
@@ -36,6 +37,7 @@ _COUNTS = (
     "reasoning_output_tokens",
 )
 _TIERS = {"fast": "priority", "standard": "default"}
+_CHATTER = re.compile(rb'"(response_item|event_msg)","payload":\{"type":"(?!web_search_call|thread_settings)\w+"')
 _AGES = 2**38  # seconds, which is more than any two times differ by
 
 
@@ -145,7 +147,7 @@ def _as_a_copy(thread: Thread, content: str, *, is_first_call: bool) -> Summary 
 
 def _is_chatter(data: bytes) -> bool:
     # A file with no last line break puts the next file's first line, which names its thread, on the same line.
-    return b'"type":"response_item"' in data[:120] and b"web_search_call" not in data[:200] and b'}{"' not in data
+    return _CHATTER.search(data, 0, 200) is not None and b'}{"' not in data
 
 
 log = LogFormat(

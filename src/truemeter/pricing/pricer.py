@@ -53,6 +53,8 @@ def bill_of(usage: UsageRecord, card: Cards, with_lines: bool) -> Bill:
     currency = currency or _default_currency(card)
 
     effects = _effects(own_findings) if own_findings else set()
+    if effects and main.writes_cost_as_input and not parts:
+        effects.discard(Effect.ANY_WRITTEN)  # to work out a range with equal ends would take three times as long
     if not is_complete:
         effects.add(Effect.MAY_BE_MORE)
     charges = Charges()

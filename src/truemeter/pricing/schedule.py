@@ -76,6 +76,8 @@ class Schedule:
     """Every rate is 0, and so is the fee for any unit. No count, known or not, can then cost anything."""
     surcharge: bool = field(init=False)
     """Written tokens pay the input rate as well as the write rate."""
+    writes_cost_as_input: bool = field(init=False)
+    """All new input has one price, whether or not it is written to the cache."""
     text_input: frozenset[str] = field(init=False)
     """The modalities of input that are charged as plain text."""
     has_request_fee: bool = field(init=False)
@@ -88,6 +90,10 @@ class Schedule:
         may_cost = self.fault or self.alternatives or any(p.rate for tier in self.tiers for p in tier.prices.values())
         self.is_free = {"input", "units.*"} <= declared and self.tokens_are_certain and not may_cost
         self.surcharge = card is not None and card.cache_write_billing == "surcharge"
+        new_input = [meter for meter in declared if meter.startswith(("input", "cache_write"))]
+        self.writes_cost_as_input = not (self.surcharge or self.alternatives or self.floor) and all(
+            tier.prices.get(meter) == tier.prices.get("input") for tier in self.tiers for meter in new_input
+        )
         self.text_input = frozenset(
             name for name in _TEXT_INPUT if not {f"input.{name}", f"cache_read.{name}"} & declared
         )
