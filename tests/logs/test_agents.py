@@ -27,7 +27,7 @@ def start(id="a", **more):
 
 
 def counted(total, last=1, at=NOON):
-    info = {"total_token_usage": usage(total), "last_token_usage": last and usage(last)}
+    info = {"total_token_usage": usage(total), "last_token_usage": last and usage(last), "model_context_window": 20_000}
     return codex("event_msg", at, type="token_count", info=info)
 
 
@@ -262,6 +262,40 @@ def test_codex_exec_totals_with_no_thread_may_be_any_threads(run):
 def test_a_codex_event_repeats_the_record_before_it_whatever_their_totals(run):
     record = codex("token_usage_record", usage=usage(1), thread_token_usage=usage(1))
     has(run([*start(), record, counted(5)]), requests=1, total="0.002", code=0)
+
+
+def compacted(summary="secret", at=NOON, **more):
+    """It costs at most 0.14: a window of 20,000 tokens written to the cache for an hour, and 10,000 of output."""
+    history = [{"type": "compaction", "encrypted_content": summary}] if summary else []
+    return codex("compacted", at, **{"message": "", "replacement_history": history, **more})
+
+
+def test_a_codex_compaction_with_no_counts_is_at_most_one_full_call(run):
+    whole = [*start(), counted(1), compacted(), counted(1, 0), counted(2)]
+    has(run(whole), requests=2, total=None, low="0.004", high="0.144", no_total_because={"compaction": 1}, code=1)
+    has(run(whole[:4]), low="0.002", high="0.142")
+    has(run([*whole[:5], compacted("another"), *whole[4:]]), high="0.284")
+    has(run([*start(), counted(1), compacted(compaction_response_id=None)]), high="0.142")
+    has(run([*start(), compacted()]), high=None, no_high_because={"compaction": 1})  # no line gives the window
+
+
+def test_a_codex_compaction_counts_once_beside_its_copies_and_may_have_the_next_calls_tier(run):
+    whole = [*start(), counted(1), compacted(), counted(1, 0), FAST, counted(2)]
+    fork = [codex("session_meta", LATER, id="b", forked_from_id="a"), *(line | {"timestamp": LATER} for line in whole)]
+    for files in permutations([whole, whole[:4], whole[3:5], fork[:6]]):
+        has(run(*files), requests=2, low="0.006", high="0.286", no_total_because={"compaction": 1})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        compacted(None, message="A summary, from a call with its own event"),
+        compacted(compaction_response_id="resp_1"),
+        compacted(None, compaction_response_id=None),  # the history was only dropped
+    ],
+)
+def test_any_other_codex_compaction_leaves_a_total(run, line):
+    has(run([*start(), counted(1), line, counted(1, 0), counted(2)]), total="0.004", code=0)
 
 
 def gemini(id, **more):

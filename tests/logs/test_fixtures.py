@@ -39,7 +39,8 @@ def check(cli, case, *paths):
     rates = ["--rates", case / "rates.toml"] if (case / "rates.toml").exists() else []
     result = cli("report", *paths, "--json", *rates, *label.get("options", ()))
     (total,) = json.loads(result.out)["totals"]
-    assert ({name: total[name] for name in label["expect"]}, result.err, result.code) == (label["expect"], "", 0)
+    assert {name: total[name] for name in label["expect"]} == label["expect"]
+    assert (result.err, result.code) == ("", label.get("exit", 0))
 
 
 def test_every_reader_has_a_fixture():

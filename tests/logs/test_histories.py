@@ -17,6 +17,7 @@ import truemeter as tm
 
 SEEDS = range(int(os.getenv("TRUEMETER_FUZZ", "1500")) // 25)
 MODELS = ("claude-a", "claude-b")
+WINDOW = 2000
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Made:
     """Only the totals show it."""
     is_fast: bool = False
     starts_a_turn: bool = True
+    is_compacted: bool = False
+    """A compaction with no counts comes before it."""
 
     @property
     def cost(self):
@@ -274,6 +277,8 @@ def rollout(thread, parent, calls, copied, *, has_turn_ids, has_records):
             lines.append(
                 line("event_msg", at, type="thread_settings_applied", thread_settings={"service_tier": "fast"})
             )
+        if call.is_compacted:
+            lines.append(line("compacted", at, message="", replacement_history=[f"summary {call.number}"]))
         if call.starts_a_turn:
             turn = {"turn_id": f"t{call.number}"} if has_turn_ids else {}
             again = line("session_meta", at, id=parent if index < copied else thread, model_provider="openai")
@@ -283,7 +288,8 @@ def rollout(thread, parent, calls, copied, *, has_turn_ids, has_records):
             lines += [each for each in lines if each["payload"].get("type") == "token_count"][-1:]
         if has_records:
             lines.append(line("token_usage_record", at, usage=usage, thread_token_usage=totals))
-        event = line("event_msg", at, type="token_count", info={"total_token_usage": totals, "last_token_usage": usage})
+        info = {"total_token_usage": totals, "last_token_usage": usage, "model_context_window": WINDOW}
+        event = line("event_msg", at, type="token_count", info=info)
         lines += [event, event, line("response_item", at, type="message")]
     return lines
 
@@ -308,7 +314,7 @@ def test_the_range_holds_the_cost_of_a_codex_history(run, seed, has_forks):
     rng, numbers, threads, files, truth = random.Random(seed), count(1), {}, [], 0
     release = {"has_turn_ids": rng.random() < 0.7, "has_records": rng.random() < 0.3}
     heads = []
-    has_fast = rng.random() < 0.5  # `codex exec` does not print the tier, so such a history has only rollouts
+    has_fast = rng.random() < 0.5  # `codex exec` prints no tier or compaction, so such a history has only rollouts
     for thread in "abc"[: rng.randint(1, 3)]:
         parent = rng.choice([None, *threads]) if has_forks else None
         calls = threads[thread] = threads[parent][: rng.randint(1, len(threads[parent]))] if parent else []
@@ -318,13 +324,16 @@ def test_the_range_holds_the_cost_of_a_codex_history(run, seed, has_forks):
             starts = len(calls) == copied or rng.random() < 0.5
             calls.append(replace(call, written=0, new=call.written, is_fast=is_fast, starts_a_turn=starts))
             truth += calls[-1].cost
+            if has_fast and len(calls) > 1 and rng.random() < 0.1:
+                calls[-1] = replace(calls[-1], is_compacted=True)
+                truth += Made(0, "m", 0, 0, WINDOW, 10_000, is_fast=is_fast).cost
         stored = rollout(thread, parent, calls, copied, **release)
         runs = [] if has_fast else executed(thread, calls, copied)
         head, tail = stored[: rng.randint(1, len(stored))], stored[rng.randrange(len(stored)) :]
         lost = rng.choice(calls[copied + 1 : -1] or [None])  # the totals after it show that its lines are missing
         if runs and rng.random() < 0.3:
             files += runs
-        elif lost and rng.random() < 0.3:
+        elif lost and not lost.is_compacted and rng.random() < 0.3:
             files.append([line for line in stored if line["timestamp"] != lost.time])
         else:
             files.append(rng.choice((stored, stored + stored, head + stored, stored + tail, tail + stored)))

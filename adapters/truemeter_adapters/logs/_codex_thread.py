@@ -6,13 +6,16 @@ shows a cut or a join. So the lines before each count wait until that count show
 
 import re
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
-from truemeter.adapter import Json, text, view
+from truemeter.adapter import Json, Log, text, to_count, view
 
 _ABOUT_THE_THREAD = ("session_meta", "turn_context", "compacted", "thread_settings_applied", "web_search_call")
 # Earlier releases dropped the count of cache writes, which GPT-5.6 charges for: github.com/openai/codex/issues/32479
 _KEEPS_WRITES_FROM = (0, 145)
+_TIERS = {"fast": "priority", "standard": "default"}
+_AGES = 2**38  # seconds, which is more than any two times differ by
 
 Step = Literal[
     "first",
@@ -42,6 +45,8 @@ class Thread:
     turn: str | None = None
     model: str | None = None
     tier: str | None = None
+    window: int | None = None
+    """The most input that Codex sends to that model."""
     compacted: object = None
     searches: int = 0
     totals: dict[str, dict[str, int]] = field(default_factory=dict)
@@ -59,10 +64,29 @@ class Thread:
         """A file with no `turn_context` is a very early release's, or a tail that starts at a `session_meta`."""
         return self.is_whole and self.model is not None
 
+    def tiers(self, *, is_first_call: bool = False) -> list[str | None]:
+        """Those that a call may have had. Lines that are missing may have set the tier."""
+        # A tail's first event may be that of an earlier call, sent again after the tier was set.
+        is_set = self.tier is not None and bool(self.totals)
+        if self.is_whole or is_set or (is_first_call and self.tier is None):
+            return [_TIERS.get(str(self.tier), self.tier)]
+        return [None, "priority"]
+
+    def terms(self, log: Log, at: datetime | None) -> Json:
+        """The options of `Log.record` for a call. The provider's id may be only a label, such as `my-proxy`."""
+        named = [self.provider, log.provider]
+        return {"named": named, "implied": "openai", "via": "codex", "model": self.model, "created_at": at}
+
+
+def rank(knowledge: int, at: datetime | None) -> float:
+    """Of a call's copies, the one whose file knows most counts, and then the original, since a fork's is later."""
+    return knowledge * _AGES - (at.timestamp() if at else 0)
+
 
 class Threads:
     def __init__(self) -> None:
-        self._thread = Thread()
+        self.latest = Thread()
+        """As it was at the latest counts."""
         self._counted_at = ""
         self._since_call: list[tuple[object, Json]] = []
         """The lines about the thread since the latest counts, with their kinds."""
@@ -73,7 +97,7 @@ class Threads:
 
     def at(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> tuple[Thread, Step]:
         """The thread of the counts that come next, and how they follow its earlier ones."""
-        step, thread = self._step(totals, last, counted), self._thread
+        step, thread = self._step(totals, last, counted), self.latest
         lines, self._since_call, self._counted_at = self._since_call, [], str(counted.get("timestamp"))
         kinds = [kind for kind, _ in lines]
         # A first call after a tail is the start of a whole file, even if the tail was of the same thread.
@@ -83,12 +107,13 @@ class Threads:
         for kind, line in lines:
             thread = _after(thread, kind, line)
         step = step if thread.totals else "first"
-        thread = self._thread = _after_step(thread, step, starts_late=last not in ({}, totals))
+        thread = self.latest = _after_step(thread, step, starts_late=last not in ({}, totals))
         thread.seen.add((counted["type"], totals.get("input_tokens")))
+        thread.window = to_count(view(counted["payload"].get("info")).get("model_context_window")) or thread.window
         return thread, step
 
     def _step(self, totals: dict[str, int], last: dict[str, int], counted: Json) -> Step:
-        thread, kind, at = self._thread, counted["type"], str(counted.get("timestamp"))
+        thread, kind, at = self.latest, counted["type"], str(counted.get("timestamp"))
         sent, own = totals.get("input_tokens"), last.get("input_tokens")
         earlier = thread.totals.get(kind, {}).get("input_tokens")
         growth = sent - earlier if sent and earlier else 0

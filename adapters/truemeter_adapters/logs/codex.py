@@ -8,6 +8,7 @@ it, and by its turn, or its thread where there is no turn id.
 
 import os
 import re
+from collections.abc import Sequence
 from functools import partial
 
 from truemeter.adapter import (
@@ -26,7 +27,8 @@ from truemeter.adapter import (
     to_time,
     view,
 )
-from truemeter_adapters.logs._codex_thread import Thread, Threads
+from truemeter_adapters.logs._codex_compactions import Compactions
+from truemeter_adapters.logs._codex_thread import Thread, Threads, rank
 
 _KINDS = ("session_meta", "turn_context", "event_msg", "response_item", "compacted", "token_usage_record")
 _COUNTS = (
@@ -36,9 +38,7 @@ _COUNTS = (
     "output_tokens",
     "reasoning_output_tokens",
 )
-_TIERS = {"fast": "priority", "standard": "default"}
 _CHATTER = re.compile(rb'"(response_item|event_msg)","payload":\{"type":"(?!web_search_call|thread_settings)\w+"')
-_AGES = 2**38  # seconds, which is more than any two times differ by
 
 
 def _counts(usage: object) -> dict[str, int]:
@@ -51,7 +51,7 @@ class Rollout(LogReader):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self._threads = Threads()
+        self._threads, self._compactions = Threads(), Compactions(log)
 
     def read(self, line: Json) -> Said:
         payload = line["payload"]
@@ -61,7 +61,12 @@ class Rollout(LogReader):
         if kind == "token_count" and (info := view(payload.get("info"))):
             return self._counted(info.get("last_token_usage"), _counts(info.get("total_token_usage")), line)
         self._threads.note(kind, line)
+        if kind == "compacted":
+            self._compactions.note(line, self._threads.latest)
         return NoCall.OTHER
+
+    def finish(self) -> Sequence[LoggedCall]:
+        return self._compactions.release(self._threads.latest, is_followed=False)
 
     def _counted(self, usage: object, totals: dict[str, int], line: Json) -> Said:
         last, is_record = _counts(usage), line["type"] == "token_usage_record"
@@ -80,7 +85,9 @@ class Rollout(LogReader):
                 calls.append(gap := self._call(thread, dict.fromkeys(_COUNTS, 0) | missed, before, line, is_sum=True))
                 if last:  # another file may have the lines that are missing here
                     gap.summary = Summary(is_sure=False)
-        return calls or NoCall.REPEAT
+        if not calls:
+            return NoCall.REPEAT
+        return [*self._compactions.release(thread, is_followed=step not in ("first", "joined")), *calls]
 
     def _call(
         self, thread: Thread, usage: object, totals: dict[str, int], line: Json, *, is_sum: bool = False
@@ -89,21 +96,15 @@ class Rollout(LogReader):
         last = _counts(usage)
         content = f"codex {totals or at} {last}"
         is_first_call = totals in ({}, last)
-        tiers = _tiers(thread, is_first_call=is_first_call)
+        tiers = thread.tiers(is_first_call=is_first_call)
         if thread.keeps_writes and type(usage) is dict:
             usage = {"cache_write_input_tokens": 0, **usage}
-        given = {
-            # The id may be only a label in the user's config, such as `my-proxy`.
-            "named": [thread.provider, self.log.provider],
-            "model": text(payload.get("model")) or thread.model,
-            "created_at": at,
-        }
+        given = thread.terms(self.log, at) | {"model": text(payload.get("model")) or thread.model}
         read = partial(self._record, usage, given, searches, text(payload.get("response_id")), is_sum=is_sum)
         return LoggedCall(
             lambda: [read(tier) for tier in tiers],
             f"{content} {thread.turn or thread.id or self.log.name} {thread.restarts}",
-            # A whole file knows more than a tail, and the original is earlier than a fork's copy.
-            (2 * thread.is_certain + bool(thread.tier)) * _AGES - (at.timestamp() if at else 0),
+            rank(2 * thread.is_certain + bool(thread.tier), at),
             scopes=(content, _in_thread(thread, content), f"codex {thread.id}", "codex rollouts"),
             summary=_as_a_copy(thread, content, is_first_call=is_first_call),
             session=thread.id,
@@ -116,19 +117,10 @@ class Rollout(LogReader):
         self, usage: object, given: Json, searches: int, id: str | None, tier: str | None, *, is_sum: bool
     ) -> UsageRecord:
         payload = {"total_token_usage" if is_sum else "last_token_usage": usage}
-        record = self.log.record(payload, implied="openai", via="codex", service_tier=tier, **given)
+        record = self.log.record(payload, service_tier=tier, **given)
         if searches:
             record = flagged(record, units={"web_search": searches})
         return flagged(record, response_id=id) if id else record
-
-
-def _tiers(thread: Thread, *, is_first_call: bool) -> list[str | None]:
-    """Those that a call may have had. Lines that are missing may have set the tier."""
-    # A tail's first event may be that of an earlier call, sent again after the tier was set.
-    is_set = thread.tier is not None and bool(thread.totals)
-    if thread.is_whole or is_set or (is_first_call and thread.tier is None):
-        return [_TIERS.get(str(thread.tier), thread.tier)]
-    return [None, "priority"]
 
 
 def _in_thread(thread: Thread, content: str) -> str:
