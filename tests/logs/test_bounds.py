@@ -20,6 +20,7 @@ COMPACTED = {
     "sessionId": "s",
     "compactMetadata": {"preTokens": 20_000},
 }
+RECAPPED = {"type": "system", "subtype": "away_summary", "content": "So far", "uuid": "r", "sessionId": "s"}
 LAUNCHED = tool(isAsync=True, status="async_launched", agentId="a", resolvedModel="claude-a[1m]")
 SEARCHED = tool(query="q", results=[{"content": []}, "text", {"content": []}], durationSeconds=1.5)
 FETCHED = tool(bytes=40_000, code=200, codeText="OK", result="é" * 100, durationMs=2000, url="https://example.com")
@@ -56,6 +57,16 @@ def test_an_unfinished_calls_saving_is_known_and_an_unknown_one_is_marked(run, c
 def test_a_compaction_is_at_most_one_call_that_misses_the_cache(run):
     # 25,000 tokens written for an hour, and the limit of output.
     has(run([answer(1), COMPACTED], [answer(1), COMPACTED]), requests=1, low="0.002", high="0.152", code=1)
+
+
+def test_a_recap_is_at_most_a_short_answer_from_the_cache(run):
+    # The answer costs 0.004. The recap reads 20,000 tokens, writes 6,100 for an hour, and gives 5,000.
+    lines = [answer(1, read=20_000), RECAPPED]
+    for files in ([lines], [lines, lines[1:]], [lines[1:], lines]):
+        has(run(*files), requests=1, total=None, low="0.004", high="0.0682", no_total_because={"recap": 1}, code=1)
+    # An unfinished answer of up to 0.101 may have put 10,000 tokens into the recap's input.
+    has(run([unfinished(1), RECAPPED]), high="0.183")
+    has(run([RECAPPED]), high=None)
 
 
 def test_an_absent_subagent_is_bounded_by_its_tool_uses_and_its_last_call(run):
@@ -113,7 +124,7 @@ def test_background_work_is_explained_by_its_own_files(run, cli, tmp_path):
 def test_the_sessions_totals_fill_every_gap_before_them(run):
     state = {"type": "cost-state", "sessionId": "s", "modelUsage": {"claude-a": totals(9000, 900)}}
     state["modelUsage"]["claude-a"]["webSearchRequests"] = 2
-    lines = [answer(1), ENDED, unfinished(2), COMPACTED, LAUNCHED, SEARCHED, FETCHED, state]
+    lines = [answer(1), ENDED, unfinished(2), COMPACTED, LAUNCHED, SEARCHED, FETCHED, RECAPPED, state]
     has(run(lines), total="0.038", code=0)
     has(run([*lines, COMPACTED | {"uuid": "later"}]), total=None, high="0.188")
 

@@ -10,6 +10,7 @@ from truemeter_adapters.logs import _claude
 
 _PROMPT = 5000  # tokens, which is several times the request for a summary that follows a conversation or a page
 _LONGEST_PAGE = 100_000  # characters, at which Claude Code cuts a page off
+_LONGEST_RECAP = 5000  # tokens: Claude Code asks for under 40 words, and the rest is our allowance for thinking
 
 
 def stand_in(answer: Json, model: str | None, usage: Json) -> Json:
@@ -32,6 +33,17 @@ def compaction(log: Log, answer: Json, line: Json, model: str | None) -> Sequenc
     return [least[0], *_dearest(log, answer, line, model, sent + _PROMPT, limit)]
 
 
+def recap(log: Log, answer: Json, line: Json, model: str | None) -> Sequence[UsageRecord]:
+    """One call that goes on from the latest answer. Claude Code makes it only while that call's cache is warm."""
+    least, usage = unbounded(log, answer, line, model), view(answer.get("usage"))
+    (new, cached, written), output = _claude.inputs_of(usage), to_count(usage.get("output_tokens"))
+    if _claude.is_open(answer):
+        output = log.output_limit(least[0])
+    if output is None:
+        return least
+    return [least[0], *_dearest(log, answer, line, model, new + output + _PROMPT, _LONGEST_RECAP, cached + written)]
+
+
 def fetch(log: Log, answer: Json, line: Json, model: str | None, page: int, summary: int) -> Sequence[UsageRecord]:
     """A small model, which is no dearer than the conversation's, sums a page up. A token has at least one byte."""
     least = unbounded(log, answer, line, model)
@@ -49,8 +61,10 @@ def earlier_calls(
     return [least[0], *_dearest(log, answer, line, model, calls * size, size)] if calls and size else least
 
 
-def _dearest(log: Log, answer: Json, line: Json, model: str | None, sent: int, output: int) -> Sequence[UsageRecord]:
+def _dearest(
+    log: Log, answer: Json, line: Json, model: str | None, sent: int, output: int, cached: int = 0
+) -> Sequence[UsageRecord]:
     """Input costs most when it misses the cache, and is written to it for an hour."""
     usage = {"cache_creation_input_tokens": sent, "cache_creation": {"ephemeral_1h_input_tokens": sent}}
-    message = stand_in(answer, model, usage | {"output_tokens": output})
+    message = stand_in(answer, model, usage | {"cache_read_input_tokens": cached, "output_tokens": output})
     return _claude.records(log, message, line, _claude.cloud_of(answer))

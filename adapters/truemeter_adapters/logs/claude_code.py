@@ -68,7 +68,7 @@ def _is_chatter(data: bytes) -> bool:
     if (start := data.rfind(b'"toolUseResult')) >= 0:
         opening = data[start : start + 100]
         return b"async_launched" not in opening and b'"query"' not in opening and b'"codeText"' not in opening
-    return len(data) > 2000 or _INTERRUPTED.encode() not in data
+    return len(data) > 2000 or (_INTERRUPTED.encode() not in data and b"away_summary" not in data)
 
 
 @dataclass(slots=True)
@@ -113,6 +113,8 @@ class Transcript(_claude.ClaudeReader):
         if kind == "system" and line.get("subtype") == "compact_boundary":
             self._conversations[agent].compacted = line.get("uuid") or line.get("timestamp") or True
             return [*self._release(agent), self._unlogged(line, agent, Gap.COMPACTION, _claude_unlogged.compaction)]
+        if kind == "system" and line.get("subtype") == "away_summary":
+            return self._unlogged(line, agent, Gap.RECAP, _claude_unlogged.recap)
         if kind == "user" and type(result := line.get("toolUseResult")) is dict:
             return self._tool_result(result, line, agent)
         if kind == "user" and _INTERRUPTED in str(line.get("message")):

@@ -25,6 +25,7 @@ class Gap(Enum):
     NEXT_TURN = "Unfinished calls, whose output is at most the growth of the next turn's input"
     OUTPUT_LIMIT = "Unfinished calls, whose output is at most the model's limit"
     COMPACTION = "Compactions, which are logged with no usage"
+    RECAP = "Recaps, which are logged with no usage, bounded by a short answer from a warm cache"
     SUBAGENT = "Subagents whose own file is absent, bounded by their tool uses and their last call"
     SUBAGENT_MODEL = "Subagents whose own file is absent, and whose model is not named: give their files"
     BACKGROUND = "Background subagents and workflows: give their own files"
