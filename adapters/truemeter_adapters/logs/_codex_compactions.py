@@ -1,7 +1,7 @@
 """Bounds the compactions that a Codex rollout mentions and gives no counts for.
 
-OpenAI's server compacts a thread in one paid call. Older releases log nothing of that call but its result, and no
-release adds it to the events' totals: github.com/openai/codex/issues/47003
+OpenAI's server compacts a thread in one paid call. Codex 0.118 and 0.147 log only that call's result, and 0.177 writes
+a record for it. None of them adds it to the events' totals: github.com/openai/codex/issues/47003
 """
 
 from collections.abc import Iterator
